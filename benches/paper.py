@@ -27,6 +27,7 @@ METHODS: dict[str, Any] = {
     "RSP subgraph": lf.RSP("subgraph"),
     "RSP cover": lf.RSP("cover"),
     "RSP faces": lf.RSP("faces", 5),
+    "face BP": lf.FaceBP(),
     "bethe": lf.RSP("subgraph", node_marginals="bethe"),
     "trw": lf.RSP("subgraph", node_marginals="trw"),
 }
@@ -75,6 +76,7 @@ def figure(path: Path, table: Any, labels: dict[str, str], what: str) -> None:
         for (name, label), marker in zip(labels.items(), "os^vD*", strict=False):
             values = table[panel, :, list(METHODS).index(name)]
             axis.plot(STRENGTHS, values, marker=marker, markersize=3, linewidth=1, label=label)
+        axis.set_yscale("log" if "face BP" in labels else "linear")
         axis.set_title("{1} couplings, fields within ±{0:g}".format(*PANELS[panel]), fontsize=10)
     axes[0, 0].legend(fontsize=9)
     drawing.supxlabel("coupling strength d", fontsize=10)

@@ -13,8 +13,9 @@ mod runtime;
 mod table;
 
 pub use approx::{
-    Control, LoopyBP, MeanField, NodeMarginals, Progress, RSP, RSPMode, Schedule, TreeReweighted,
-    bethe_free_energy, covering_model, energy_functional, to_pairwise,
+    Auto, ClusterBP, Control, FaceBP, LoopyBP, MeanField, MiniBucket, NodeMarginals, Progress, RSP,
+    RSPMode, RegionBP, RegionGraph, Schedule, Separator, TreeReweighted, bethe_free_energy,
+    covering_model, energy_functional, kikuchi_free_energy, region_graph, to_pairwise,
 };
 pub use exact::{
     Exact, Plan, Predictions, Rows, Survey, Thermal, compile, impute, joint, log_likelihood,

@@ -43,6 +43,8 @@ def two_threads() -> Iterator[Row]:
     yield _row("`sample`, 6×6 Ising", lambda: lf.sample(small, 200_000))
     small = _ising(23)
     yield _row("RSP, 23×23 Ising", lambda: lf.infer(small, method="rsp"))
+    yield _row("Face BP, 23×23 Ising", lambda: lf.infer(small, method="face_bp"))
+    yield _row("Face BP, 300×300 Ising, unclamped", lambda: lf.infer(large, method=lf.FaceBP(0)))
 
 
 COMPARISONS = [two_threads]

@@ -17,7 +17,18 @@ from .errors import (
 )
 from .exact import impute, joint, log_likelihood, marginal_map, predict, sample
 from .files import read, read_evidence, write
-from .methods import RSP, Exact, LoopyBP, MeanField, TreeReweighted
+from .methods import (
+    RSP,
+    Auto,
+    ClusterBP,
+    Exact,
+    FaceBP,
+    LoopyBP,
+    MeanField,
+    MiniBucket,
+    RegionBP,
+    TreeReweighted,
+)
 from .model import Factor, Model
 from .plan import Plan, Survey, Sweep, survey
 from .plan import compile as compile
@@ -26,7 +37,14 @@ from .queries import infer, log_probability, log_z
 from .queries import map as map
 from .results import Assignment, Beliefs
 from .tables import Potts, TruncatedLinear
-from .variational import bethe_free_energy, energy_functional, to_pairwise
+from .variational import (
+    RegionGraph,
+    bethe_free_energy,
+    energy_functional,
+    kikuchi_free_energy,
+    region_graph,
+    to_pairwise,
+)
 
 __version__ = _VERSION
 
@@ -34,9 +52,12 @@ __version__ = _VERSION
 __all__ = [
     "RSP",
     "Assignment",
+    "Auto",
     "Beliefs",
+    "ClusterBP",
     "ConvergenceWarning",
     "Exact",
+    "FaceBP",
     "Factor",
     "ImpossibleEvidenceError",
     "InvalidArgumentError",
@@ -44,11 +65,14 @@ __all__ = [
     "LoopfoldError",
     "LoopyBP",
     "MeanField",
+    "MiniBucket",
     "Model",
     "ParseError",
     "Plan",
     "Potts",
     "Predictions",
+    "RegionBP",
+    "RegionGraph",
     "Survey",
     "Sweep",
     "TooLargeError",
@@ -64,6 +88,7 @@ __all__ = [
     "infer",
     "ising",
     "joint",
+    "kikuchi_free_energy",
     "log_likelihood",
     "log_probability",
     "log_z",
@@ -73,6 +98,7 @@ __all__ = [
     "predict",
     "read",
     "read_evidence",
+    "region_graph",
     "sample",
     "set_num_threads",
     "set_simd_level",

@@ -78,6 +78,14 @@ class Model:
     def free_energy(
         self, given: Given, marginals: list[Floats], factors: list[Floats] | None
     ) -> float: ...
+    def region_graph(self, options: Options) -> tuple[list[list[int]], list[float]]: ...
+    def kikuchi_free_energy(
+        self,
+        given: Given,
+        regions: list[list[int]],
+        counting_numbers: list[float],
+        beliefs: list[Floats],
+    ) -> float: ...
     def log_score(self, given: Given) -> float: ...
 
 _Request: TypeAlias = tuple[
@@ -121,8 +129,15 @@ class Solver:
 @final
 class Beliefs:
     def __new__(
-        cls, model: Model, summary: object, nodes: Floats, factors: Floats | None
+        cls,
+        model: Model,
+        summary: object,
+        nodes: Floats,
+        factors: Floats | None,
+        notes: list[str] | None = None,
+        regions: Model | None = None,
     ) -> Self: ...
+    def notes(self) -> list[str]: ...
     def model(self) -> Model: ...
     def log_z(self) -> float | None: ...
     def log_z_bounds(self) -> tuple[float, float]: ...

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from ._arrays import frozen
+from ._arrays import floats, frozen
 from ._evidence import Key
 from .errors import InvalidArgumentError
 from .tables import per_edge
@@ -26,6 +26,9 @@ _RANGES: dict[str, tuple[Any, float, float, str]] = {
     "damping": (Real, 0, math.nextafter(1, 0), "at least 0 and below 1"),
     "radius": (Integral | None, 0, 2**62, "None or a whole number of at least 0"),
     "max_nodes": (Integral | None, 2, 2**62, "None or a whole number of at least 2"),
+    "max_table_size": (Integral, 1, 2**62, "a whole number of at least 1"),
+    "time_limit": (Real, math.ulp(0), 1e9, "above 0 and at most 1e9 seconds"),
+    "clamp": (Integral | None, 0, 12, "None or a whole number from 0 to 12"),
     "effort": (Real, 0, 1e308, "a finite number of at least 0"),
 }
 _CHOICES = {
@@ -157,9 +160,142 @@ class MeanField(Iterative):
     name = "mean_field"
 
 
+def _sets(sets: Iterable[Any], what: str) -> tuple[tuple[Key, ...], ...]:
+    if isinstance(sets, str) or not isinstance(sets, Iterable):
+        raise InvalidArgumentError(f"{what} must be a list of lists of variables, not {sets!r}")
+    return tuple(map(_variables, sets))
+
+
+def _variables(scope: Any) -> tuple[Key, ...]:
+    return tuple(scope) if isinstance(scope, Iterable) and not isinstance(scope, str) else (scope,)
+
+
+def _separator(edge: Any) -> tuple[int, int, tuple[Key, ...] | None]:
+    parts: list[Any] = list(_variables(edge))
+    if len(parts) not in (2, 3) or not all(
+        isinstance(at, Integral) and 0 <= int(at) < 2**62 for at in parts[:2]
+    ):
+        raise InvalidArgumentError(
+            f"a separator is the positions of two clusters, and perhaps its variables, not {edge!r}"
+        )
+    given = len(parts) == 3 and parts[2] is not None
+    return int(parts[0]), int(parts[1]), _variables(parts[2]) if given else None
+
+
+@dataclass(frozen=True)
+class ClusterBP(Iterative):
+    """Belief propagation on a cluster graph. It is exact, and says so, if that is a tree.
+
+    clusters: lists of variables; each factor must lie in one. By default they are the mini-buckets
+        of a join graph.
+    max_table_size: the most entries in a cluster of that join graph, unless a factor has more.
+    separators: the edges between `clusters`: (i, j) for all that two share, (i, j, variables), or
+        a mapping from (i, j) to variables. By default the largest intersections are taken first.
+    """
+
+    name = "cluster_bp"
+    clusters: Iterable[Iterable[Key]] | None = None
+    max_table_size: int = 4096
+    separators: Iterable[Any] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.clusters is not None:
+            object.__setattr__(self, "clusters", _sets(self.clusters, "clusters"))
+        if (edges := self.separators) is not None:
+            if isinstance(edges, Mapping):
+                edges = [(*_variables(pair), variables) for pair, variables in edges.items()]
+            object.__setattr__(self, "separators", tuple(map(_separator, _variables(edges))))
+
+
+@dataclass(frozen=True)
+class RegionBP(Iterative):
+    """Kikuchi's generalized BP on a region graph, for factors of any arity.
+
+    regions: the outer regions, as lists of variables. The factors and all intersections are added.
+        By default they are independent cycles of three or four variables.
+    counting_numbers: one for each of `regions`, which are then the whole region graph.
+    """
+
+    name = "region_bp"
+    regions: Iterable[Iterable[Key]] | None = None
+    counting_numbers: ArrayLike | None = None
+    _: KW_ONLY
+    max_iterations: int = 10_000
+    tolerance: float = 1e-7
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.regions is not None:
+            object.__setattr__(self, "regions", _sets(self.regions, "regions"))
+        if self.counting_numbers is not None:
+            numbers = frozen(floats(self.counting_numbers, "counting_numbers", "regions,").copy())
+            object.__setattr__(self, "counting_numbers", numbers)
+
+
+@dataclass(frozen=True)
+class FaceBP(Iterative):
+    """Generalized BP on a pairwise model, with its faces or shortest cycles as regions.
+
+    clamp: how many variables of each component to condition on. Each splits the run into up to
+        four, which are mixed by their Z. By default as many as make four runs.
+    """
+
+    name = "face_bp"
+    clamp: int | None = None
+    _: KW_ONLY
+    max_iterations: int = 10_000
+    tolerance: float = 1e-6
+
+
+@dataclass(frozen=True)
+class MiniBucket(Iterative):
+    """Weighted mini-bucket elimination: an upper bound on log Z or on the best score, at any arity.
+
+    max_table_size: the most entries in a mini-bucket's product, unless a factor has more.
+
+    `tolerance` is the least fall of the bound in a pass, for each split. The bound always holds.
+    """
+
+    name = "mini_bucket"
+    max_table_size: int = 4096
+    _: KW_ONLY
+    tolerance: float = 1e-3
+
+
+@dataclass(frozen=True)
+class Auto(Options):
+    """Exact inference if it fits the limits, and otherwise the best approximation that does.
+
+    The result names the method that gave it, and has bounds on log Z where there are any. It goes
+    by the clock, so two runs may differ.
+
+    time_limit: in seconds.
+    memory_limit: the most bytes of tables to hold at once; by default half of the machine's memory.
+    """
+
+    name = "auto"
+    time_limit: float = 10.0
+    memory_limit: float | None = None
+
+
 Method: TypeAlias = str | Options
 
-DEFAULTS = {kind.name: kind() for kind in (Exact, RSP, LoopyBP, TreeReweighted, MeanField)}
+DEFAULTS = {
+    kind.name: kind()
+    for kind in (
+        Exact,
+        RSP,
+        LoopyBP,
+        TreeReweighted,
+        MeanField,
+        ClusterBP,
+        RegionBP,
+        FaceBP,
+        MiniBucket,
+        Auto,
+    )
+}
 
 
 def options_of(method: Method) -> Options:

@@ -104,6 +104,11 @@ class Beliefs(_ByVariable[Floats]):
         """The largest change in the last iteration."""
         return self._core.residual()
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the method chose or fell back on, in words."""
+        return tuple(self._core.notes())
+
     @cached_property
     def marginals(self) -> Floats:
         """A zero-padded row for each variable or target: (n, largest m); (H, W, m) for a grid."""

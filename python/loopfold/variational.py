@@ -1,4 +1,4 @@
-"""Free energies of given beliefs, and the pairwise form of a factor graph.
+"""Free energies of given beliefs, region graphs, and the pairwise form of a factor graph.
 
 Free energies have the sign of log Z, which they bound or approximate.
 """
@@ -6,12 +6,14 @@ Free energies have the sign of log Z, which they bound or approximate.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
 from ._arrays import Floats, floats
-from ._evidence import Evidence, Likelihoods, given
+from ._evidence import Evidence, Key, Likelihoods, given
 from .errors import InvalidArgumentError
+from .methods import RegionBP
 from .model import Model, core_of
 from .results import Beliefs
 
@@ -63,6 +65,43 @@ def bethe_free_energy(
         [floats(table, "a factor marginal") for table in factor_marginals],
     )
     return core.free_energy(given(core, evidence, likelihoods), _rows(model, beliefs), tables)
+
+
+class RegionGraph(NamedTuple):
+    """Regions as tuples of names, the outer ones first, and how many times each one counts."""
+
+    regions: list[tuple[str, ...]]
+    counting_numbers: list[float]
+
+
+def region_graph(model: Model, regions: Iterable[Iterable[Key]] | None = None) -> RegionGraph:
+    """The regions that `RegionBP(regions)` uses: those, the factors and all intersections."""
+    scopes, numbers = core_of(model).region_graph(RegionBP(regions))
+    return RegionGraph([tuple(model._core.names(scope)) for scope in scopes], numbers)
+
+
+def kikuchi_free_energy(
+    model: Model,
+    beliefs: Beliefs | Iterable[ArrayLike],
+    evidence: Evidence = None,
+    *,
+    likelihoods: Likelihoods = None,
+    regions: Iterable[Iterable[Key]] | None = None,
+    counting_numbers: ArrayLike | None = None,
+) -> float:
+    """Σ E[ln φ] + Σ c H(region). The fixed points of `region_bp` make it stationary.
+
+    `regions` and `counting_numbers` are as in `RegionBP`. `beliefs` is a result, or a table for
+    each region: in the order given if there are counting numbers, else in that of `region_graph`.
+    """
+    core, options = core_of(model), RegionBP(regions, counting_numbers)
+    scopes, numbers = core.region_graph(options)
+    if options.regions is not None and options.counting_numbers is not None:
+        scopes = [core.positions(scope) for scope in options.regions]
+        numbers = floats(options.counting_numbers, "counting_numbers").tolist()
+    tables = map(beliefs.belief, scopes) if isinstance(beliefs, Beliefs) else beliefs
+    arrays = [floats(table, "a region's belief") for table in tables]
+    return core.kikuchi_free_energy(given(core, evidence, likelihoods), scopes, numbers, arrays)
 
 
 def to_pairwise(model: Model) -> Model:

@@ -7,7 +7,7 @@ use crate::runtime::{Result, invalid_argument};
 use crate::table::math::compensated_sum;
 
 /// `Σ p · log`, with 0 · ±inf = 0.
-fn expectation(terms: impl Iterator<Item = (f64, f64)>) -> f64 {
+pub(super) fn expectation(terms: impl Iterator<Item = (f64, f64)>) -> f64 {
     terms
         .filter(|&(probability, _)| probability > 0.0)
         .map(|(probability, log)| probability * log)
@@ -18,7 +18,7 @@ pub(super) fn entropy<'a>(probabilities: impl IntoIterator<Item = &'a f64>) -> f
     -expectation(probabilities.into_iter().map(|&probability| (probability, probability.ln())))
 }
 
-fn check_distribution(
+pub(super) fn check_distribution(
     belief: ArrayViewD<f64>,
     shape: &[usize],
     of: impl Fn() -> String,
@@ -37,7 +37,7 @@ fn check_distribution(
 }
 
 /// Checks the marginals, and returns the expected log weight of the evidence under them.
-fn evidence_energy(
+pub(super) fn evidence_energy(
     model: &Model,
     evidence: &Evidence,
     marginals: &[ArrayView1<f64>],
@@ -80,7 +80,7 @@ pub(super) fn product_table<'a>(
     })
 }
 
-fn expected_log<'a>(factor: Factor, belief: impl IntoIterator<Item = &'a f64>) -> f64 {
+pub(super) fn expected_log<'a>(factor: Factor, belief: impl IntoIterator<Item = &'a f64>) -> f64 {
     expectation(
         belief
             .into_iter()

@@ -21,14 +21,14 @@ pub struct Control<'a> {
 
 /// When to stop.
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     pub max_iterations: usize,
     pub tolerance: f64,
 }
 
 /// What an iteration is asked to do.
 #[derive(Clone, Copy)]
-pub(super) struct Turn {
+pub(crate) struct Turn {
     /// Counted from 0.
     pub number: usize,
     /// Whether the residual must cover beliefs as well as messages. That costs more, so it is
@@ -37,19 +37,49 @@ pub(super) struct Turn {
 }
 
 /// What an iteration reports.
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     /// The largest change of a message; of a belief too, if the turn was strict.
     Partial(f64),
     /// The largest change of anything.
     Complete(f64),
+    /// The residual of a method that judges convergence itself, and has not converged.
+    Open(f64),
+    /// The residual with which it has.
+    Last(f64),
     /// There is provably nothing left to do.
     Finished,
 }
 
 /// How a run went.
-pub(super) struct History {
+pub(crate) struct History {
     pub residuals: Vec<f64>,
     pub converged: bool,
+}
+
+/// Ends a run in good time before its job's deadline, if there is one.
+struct Clock {
+    /// The seconds that were left at the start and after the last turn, and the longest turn's.
+    first: f64,
+    last: f64,
+    longest: f64,
+    is_up: bool,
+}
+
+impl Clock {
+    fn new(job: Job) -> Self {
+        let left = job.seconds_left();
+        Clock { first: left, last: left, longest: 0.0, is_up: false }
+    }
+
+    /// Notes the end of a turn, and tells whether it was the last.
+    fn tick(&mut self, job: Job) -> bool {
+        if self.first.is_finite() {
+            let left = job.seconds_left();
+            self.longest = self.longest.max(std::mem::replace(&mut self.last, left) - left);
+            self.is_up = left < 1.3 * self.longest + 0.15 * self.first;
+        }
+        self.is_up
+    }
 }
 
 pub(super) fn check_damping(damping: f64) -> Result<()> {
@@ -86,13 +116,17 @@ impl Limits {
             (History { residuals: Vec::new(), converged: false }, false);
         // Progress is reported from the calling thread, so the pool is then left after each turn.
         let stride = if control.progress.is_some() { 1 } else { self.max_iterations };
-        while !history.converged && history.residuals.len() < self.max_iterations {
+        let mut clock = Clock::new(job);
+        while !history.converged && history.residuals.len() < self.max_iterations && !clock.is_up {
             job.parallel_if(worthwhile, |job| -> Result<()> {
                 for number in history.residuals.len()..history.residuals.len() + stride {
                     job.check()?;
                     let outcome = iterate(Turn { number, strict }, job)?;
                     let residual = match outcome {
-                        Outcome::Partial(residual) | Outcome::Complete(residual) => residual,
+                        Outcome::Partial(residual)
+                        | Outcome::Complete(residual)
+                        | Outcome::Open(residual)
+                        | Outcome::Last(residual) => residual,
                         Outcome::Finished => 0.0,
                     };
                     let settled = self.tolerance > 0.0 && residual <= self.tolerance;
@@ -100,12 +134,13 @@ impl Limits {
                     history.converged = match outcome {
                         Outcome::Partial(_) => settled && strict,
                         Outcome::Complete(_) => settled,
-                        Outcome::Finished => true,
+                        Outcome::Open(_) => false,
+                        Outcome::Last(_) | Outcome::Finished => true,
                     };
                     strict = settled
                         || (strict && residual <= 1e3 * self.tolerance)
                         || (self.tolerance > 0.0 && number + 2 == self.max_iterations);
-                    if history.converged {
+                    if history.converged || clock.tick(job) {
                         break;
                     }
                 }

@@ -204,12 +204,10 @@ impl MeanField {
             let (log_z, log_z_bounds) =
                 (bound.is_finite().then_some(bound), [bound, f64::INFINITY]);
             let summary = Summary {
-                method: "mean_field",
-                log_z,
                 log_z_bounds,
-                exact: false,
                 converged,
                 residuals,
+                ..Summary::estimate("mean_field", log_z)
             };
             Ok(Beliefs::new(
                 model.clone(),

@@ -1,6 +1,7 @@
 //! A pairwise model as a simple graph with a log table on each node and edge. Parallel factors are
 //! merged, and the edges of variables with one possible state are folded into their neighbours.
 
+use super::energy::product_table;
 use super::factor_graph::FactorGraph;
 use crate::graph::{EdgeIndex, Graph};
 use crate::model::Factor;
@@ -88,6 +89,20 @@ impl<'a> PairwiseView<'a> {
     #[inline]
     pub fn range(&self, edge: usize) -> std::ops::Range<usize> {
         self.starts[edge]..self.starts[edge + 1]
+    }
+
+    /// The beliefs of all factors, end to end, given those of the nodes and the edges.
+    pub fn factor_beliefs(&self, nodes: &[f64], edges: &[f64]) -> Vec<f64> {
+        let (model, mut tables) = (&self.source.model, Vec::new());
+        for factor in model.factors() {
+            match self.places(factor) {
+                Some(places) => tables.extend(places.map(|place| edges[place])),
+                None => tables.extend(product_table(factor, |variable| {
+                    nodes[model.variables().range(variable)].into()
+                })),
+            }
+        }
+        tables
     }
 
     /// How strongly an edge couples its ends: the largest entry of its doubly centred log table.

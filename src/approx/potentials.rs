@@ -3,10 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::factor_graph::FactorGraph;
-use crate::model::{Factor, Kind, survey};
+use crate::model::{Factor, Kind};
 use crate::runtime::memory::filled;
 use crate::runtime::{Job, Result};
 use crate::table::math;
+use crate::table::math::survey;
 use crate::table::simd::vectorized;
 use crate::table::{Potential, Scale, Weight};
 

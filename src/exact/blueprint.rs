@@ -8,7 +8,7 @@ use super::front::reduce;
 use super::options::Exact;
 use super::program::Task;
 use crate::graph::search::{Demand, Found, search};
-use crate::graph::{Graph, HoldBack, NONE, Reduction, Tree};
+use crate::graph::{HoldBack, NONE, Reduction, Tree};
 use crate::model::{Model, quoted};
 use crate::runtime::{Job, Result, invalid_argument};
 
@@ -36,21 +36,12 @@ impl Blueprint {
         reused: bool,
         job: Job,
     ) -> Result<Self> {
-        let mut graph = Graph::with_capacity(model.variable_count(), model.factor_count());
-        let mut scope = Vec::new();
-        for factor in model.factors() {
-            scope.clear();
-            scope.extend(domains.free(factor));
-            graph.add_clique(&scope);
-        }
         let hold_back = if options.order.is_some() {
             HoldBack::Everything
         } else {
             HoldBack::Growth(&domains.sizes)
         };
-        let reduction = Reduction::new(&graph, hold_back, job)?;
-        drop(graph);
-
+        let reduction = Reduction::new(&domains.free_graph(model), hold_back, job)?;
         let mut builder = Builder::new(&domains.sizes, model.factor_count(), false);
         let core = reduce(&mut builder, model, &domains, &reduction, job)?;
         let found = match &options.order {

@@ -13,12 +13,12 @@ use crate::runtime::{Job, Result};
 use crate::table::Contraction;
 
 #[derive(Clone, Copy)]
-pub(super) struct Step {
+pub(crate) struct Step {
     pub inputs: [u32; 2],
     pub shape: u32,
 }
 
-pub(super) struct Circuit {
+pub(crate) struct Circuit {
     pub variables: usize,
     /// The entries of each node table and factor; 0 for a factor that a node table holds.
     pub leaf_lens: Vec<u32>,
@@ -64,7 +64,7 @@ impl Circuit {
 }
 
 /// A table that waits to be used.
-pub(super) struct Table {
+pub(crate) struct Table {
     pub id: u32,
     /// Slowest axis first.
     pub scope: SmallVec<[u32; 6]>,
@@ -72,14 +72,14 @@ pub(super) struct Table {
 
 /// How much of a circuit each variable takes part in.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Share {
+pub(crate) struct Share {
     /// The squared sizes of its tables, since the largest decide the peak.
     pub bulk: f64,
     pub operations: f64,
 }
 
 /// A circuit under construction.
-pub(super) struct Builder<'a> {
+pub(crate) struct Builder<'a> {
     pub circuit: Circuit,
     /// State counts, with 1 for a variable that is conditioned on.
     pub sizes: &'a [u32],
@@ -188,7 +188,7 @@ impl<'a> Builder<'a> {
 }
 
 /// The tables that the reduction leaves.
-pub(super) struct Core {
+pub(crate) struct Core {
     pub tables: Vec<Table>,
     /// Their scopes, on variables numbered from 0.
     pub hypergraph: Hypergraph,

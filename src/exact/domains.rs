@@ -1,6 +1,7 @@
 //! The states that each variable keeps, and the entries of each table that they select.
 
-use crate::model::{Factor, Variables};
+use crate::graph::Graph;
+use crate::model::{Factor, Model, Variables};
 
 /// The kept states of every variable. A variable with one is *fixed*, and in no table's scope.
 #[derive(Clone, Debug)]
@@ -81,6 +82,18 @@ impl Domains {
     #[inline]
     pub fn free(&self, factor: Factor) -> impl Iterator<Item = u32> {
         factor.variables().iter().copied().filter(|&variable| self.sizes[variable as usize] > 1)
+    }
+
+    /// The graph with an edge for every two variables in a factor that are not fixed.
+    pub fn free_graph(&self, model: &Model) -> Graph {
+        let mut graph = Graph::with_capacity(model.variable_count(), model.factor_count());
+        let mut scope = Vec::new();
+        for factor in model.factors() {
+            scope.clear();
+            scope.extend(self.free(factor));
+            graph.add_clique(&scope);
+        }
+        graph
     }
 
     /// The last axis of a factor that has lost states.

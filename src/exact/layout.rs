@@ -54,8 +54,14 @@ impl Layout {
             TINY
         };
         let (mut slots, mut len) = (reserved(circuit.leaves() + circuit.steps.len()), 0);
+        let mut is_root = vec![false; circuit.leaves()];
+        circuit
+            .roots
+            .iter()
+            .filter(|&&root| (root as usize) < circuit.leaves())
+            .for_each(|&root| is_root[root as usize] = true);
         for (table, &entries) in circuit.leaf_lens.iter().enumerate() {
-            let stays = table < nodes.len() || entries as usize <= most;
+            let stays = table < nodes.len() || entries as usize <= most || is_root[table];
             slots.push(if stays { len } else { TRANSIENT });
             len += if stays { entries as usize } else { 0 };
         }

@@ -269,7 +269,29 @@ impl<'a, T: Number> Machine<'a, T> {
         Ok(())
     }
 
-    /// The reverse pass. Replaces each node table with the derivative of Z with respect to it, up
+    /// Sets the derivatives of the roots. The first ones get those that make `beliefs`, end to end,
+    /// their marginals.
+    pub fn seed(&mut self, mut beliefs: &[f64]) -> Result<(), Halt> {
+        let mut ratios = Vec::new();
+        for &root in &self.program.circuit.roots {
+            let table = self.table(root as usize);
+            let Some(belief) = beliefs.split_off(..table.len()) else {
+                table.fill(T::ONE);
+                continue;
+            };
+            ratios.clear();
+            ratios.extend(
+                belief
+                    .iter()
+                    .zip(&*table)
+                    .map(|(&share, entry)| Wide::from_weight(share).over(entry.widen())),
+            );
+            T::narrow(&ratios, table)?;
+        }
+        Ok(())
+    }
+
+    /// The reverse pass, once [seeded](Self::seed). Replaces each node table with the derivative of Z with respect to it, up
     /// to a positive factor, and hands those of the factors to `sink`.
     pub fn reverse(
         &mut self,
@@ -277,7 +299,6 @@ impl<'a, T: Number> Machine<'a, T> {
         scratch: &mut Scratch<T>,
     ) -> Result<(), Halt> {
         let Program { circuit, layout, .. } = self.program;
-        circuit.roots.iter().for_each(|&root| self.table(root as usize).fill(T::ONE));
         let factors = circuit.variables..circuit.leaves();
         self.backward(
             scratch,
@@ -348,13 +369,18 @@ impl<'a, T: Number> Machine<'a, T> {
 impl Machine<'_, MaxLog> {
     /// Follows one best term down from each root. Afterwards the first number of each node table
     /// is the position of the chosen entry.
-    pub fn trace_back(&mut self, scratch: &mut Scratch<MaxLog>) -> Result<(), Halt> {
+    /// The first roots start from their entries in `chosen`.
+    pub fn trace_back(
+        &mut self,
+        chosen: &[usize],
+        scratch: &mut Scratch<MaxLog>,
+    ) -> Result<(), Halt> {
         let Program { circuit, layout, .. } = self.program;
-        for &root in &circuit.roots {
+        for (at, &root) in circuit.roots.iter().enumerate() {
             let table = self.table(root as usize);
             let best = (0..table.len())
                 .fold(0, |best, entry| if table[entry].0 > table[best].0 { entry } else { best });
-            table[0] = MaxLog(best as f64);
+            table[0] = MaxLog(*chosen.get(at).unwrap_or(&best) as f64);
         }
         self.backward(scratch, |step, scratch| {
             let (inputs, shape) = (circuit.steps[step].inputs, circuit.shape(step));

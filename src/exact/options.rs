@@ -20,7 +20,7 @@ pub struct Exact {
 }
 
 impl Exact {
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         if self.memory_limit == Some(0) {
             return Err(invalid_argument!("memory_limit must be a positive number of bytes"));
         }
@@ -37,12 +37,12 @@ impl Exact {
         self.max_operations.unwrap_or(4e12).min(1e18)
     }
 
-    pub(super) fn byte_limit(&self) -> u64 {
+    pub(crate) fn byte_limit(&self) -> u64 {
         self.memory_limit.unwrap_or_else(default_limit)
     }
 
     /// Small plans pass without asking the system for its memory.
-    pub(super) fn allows(&self, bytes: u64) -> bool {
+    pub(crate) fn allows(&self, bytes: u64) -> bool {
         (self.memory_limit.is_none() && bytes <= ALWAYS_AVAILABLE) || bytes <= self.byte_limit()
     }
 }

@@ -8,7 +8,7 @@ use super::domains::Domains;
 use super::load::{Buffer, Loader, Source};
 use super::machine::{Machine, Scratch};
 use super::program::Program;
-use crate::model::Model;
+use crate::model::{Evidence, Model};
 use crate::runtime::Job;
 use crate::runtime::memory::{filled, reserved};
 use crate::table::{Arena, Halt, MaxLog, Number, Shared, Sum, Wide};
@@ -21,7 +21,16 @@ pub(super) struct Binding<'a> {
     pub weights: Vec<(usize, Cow<'a, [f64]>)>,
 }
 
-impl Binding<'_> {
+impl<'a> Binding<'a> {
+    /// Takes the likelihoods of the evidence; its observations are left to the domains.
+    pub fn new(model: &'a Model, domains: Cow<'a, Domains>, evidence: &'a Evidence) -> Self {
+        let weights = evidence
+            .likelihoods
+            .iter()
+            .map(|(variable, weights)| (*variable as usize, weights.into()));
+        Binding { model, domains, weights: weights.collect() }
+    }
+
     /// Runs the forward pass for each joint state of the conditioned variables, and calls `then`
     /// with the weight of each that has any. If asked, it is handed the node tables as loaded.
     pub fn for_each_forward<T: Number>(
@@ -85,19 +94,16 @@ impl Binding<'_> {
     }
 
     /// The total weight and the marginals: of all variables, and if asked of all factors.
+    /// `seeds` are as in [`Machine::seed`].
     pub fn marginals<T: Sum>(
         &self,
         program: &Program,
         of_factors: bool,
+        seeds: &[f64],
         job: Job,
     ) -> Result<Marginals, Halt> {
         let variables = self.model.variables();
-        let mut starts = vec![0];
-        if of_factors {
-            self.model
-                .factors()
-                .for_each(|factor| starts.push(starts[starts.len() - 1] + factor.group.entries));
-        }
+        let starts = if of_factors { self.model.table_starts() } else { vec![0] };
         let mut result = Marginals {
             total: Wide::ZERO,
             nodes: filled(0.0, variables.state_total()),
@@ -130,6 +136,7 @@ impl Binding<'_> {
                     }
                     Ok(())
                 };
+            machine.seed(seeds)?;
             machine.reverse(of_factors.then_some(&sink), scratch)?;
 
             let (derivatives, mut start) = (machine.nodes(), 0);
@@ -185,17 +192,24 @@ impl Binding<'_> {
                 }
                 Ok(())
             };
+            machine.seed(&[])?;
             machine.reverse(Some(&sink), scratch)
         })?;
         Ok(weights.into_inner().expect("no holder panics"))
     }
 
-    /// An assignment of the greatest weight, unless all have none.
-    pub fn best(&self, program: &Program, job: Job) -> Result<Option<Vec<usize>>, Halt> {
+    /// An assignment of the greatest weight, unless all have none. `seeds` are as in
+    /// [`Machine::trace_back`].
+    pub fn best(
+        &self,
+        program: &Program,
+        seeds: &[usize],
+        job: Job,
+    ) -> Result<Option<Vec<usize>>, Halt> {
         let mut best: Option<(f64, Vec<usize>)> = None;
         self.for_each_forward::<MaxLog>(program, false, job, |weight, _, machine, scratch| {
             if best.as_ref().is_none_or(|(score, _)| weight.ln() > *score) {
-                machine.trace_back(scratch)?;
+                machine.trace_back(seeds, scratch)?;
                 let domains = machine.source.domains;
                 let state = |variable| {
                     domains.state(

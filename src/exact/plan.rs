@@ -107,15 +107,7 @@ impl Plan {
         let Compiled { model, blueprint, observed, .. } = &*self.0;
         evidence.check(model)?;
         let variables = model.variables();
-        let likelihoods = evidence
-            .likelihoods
-            .iter()
-            .map(|(variable, weights)| (*variable as usize, weights.into()));
-        let mut binding = Binding {
-            model,
-            domains: Cow::Borrowed(&blueprint.domains),
-            weights: likelihoods.collect(),
-        };
+        let mut binding = Binding::new(model, Cow::Borrowed(&blueprint.domains), evidence);
         let mut pending = vec![true; observed.len()];
         for (variable, state) in evidence.observations() {
             if observed.binary_search(&variable).is_ok_and(|at| std::mem::take(&mut pending[at])) {
@@ -148,8 +140,8 @@ impl Plan {
     pub(super) fn marginals(&self, evidence: &Evidence, of_factors: bool) -> Result<Marginals> {
         let marginals =
             self.run(Task::Marginals, evidence, &|binding, program, wide, job| match wide {
-                false => binding.marginals::<Linear>(program, of_factors, job),
-                true => binding.marginals::<Wide>(program, of_factors, job),
+                false => binding.marginals::<Linear>(program, of_factors, &[], job),
+                true => binding.marginals::<Wide>(program, of_factors, &[], job),
             })?;
         if marginals.total.is_zero() { Err(impossible(evidence, None)) } else { Ok(marginals) }
     }
@@ -181,8 +173,9 @@ impl Plan {
 
     /// An assignment of the greatest weight among those that agree with the evidence.
     pub fn map(&self, evidence: &Evidence) -> Result<Assignment> {
-        let states =
-            self.run(Task::Map, evidence, &|binding, program, _, job| binding.best(program, job))?;
+        let states = self.run(Task::Map, evidence, &|binding, program, _, job| {
+            binding.best(program, &[], job)
+        })?;
         let states = states.ok_or_else(|| impossible(evidence, None))?;
         let log_score = self.model().log_weight(&states) + evidence.log_weight(&states);
         Ok(Assignment {

@@ -168,7 +168,7 @@ fn too_slow(blueprint: &Blueprint, options: &Exact, operations: f64, purpose: &s
         "observe more variables".into()
     };
     Error::TooLarge(format!(
-        "exact inference would take {about} {operations:.1e} operations{purpose} on this model of width {}{}, and max_operations is {:.1e}; {advice}, or approximate with method=\"lbp\"",
+        "exact inference would take {about} {operations:.1e} operations{purpose} on this model of width {}{}, and max_operations is {:.1e}; {advice}, or approximate with method=\"auto\"",
         blueprint.width,
         if blueprint.gave_up { " or more" } else { "" },
         options.operation_limit()

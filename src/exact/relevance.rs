@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::options::Exact;
 use super::plan::{Plan, zero_if_impossible};
 use super::program::Task;
-use crate::model::{Beliefs, Evidence, Model, Summary};
+use crate::model::{Beliefs, Evidence, FactorMarginals, Model, Summary};
 use crate::runtime::{Error, Result};
 
 /// For each variable, whether it can affect these variables or their total weight.
@@ -93,24 +93,23 @@ pub(crate) fn beliefs(
             ends.iter().map(|&end| plan_for(model, evidence, &[end], options, Task::Marginals)),
         )
     };
-    let or = |earlier: Result<Beliefs>, next: &dyn Fn() -> Result<Beliefs>| match earlier {
-        Err(Error::TooLarge(cause)) => next().map_err(|error| match error {
-            Error::TooLarge(_) => Error::TooLarge(cause),
-            other => other,
-        }),
-        answer => answer,
-    };
     let each = options.operation_limit() / ends.len() as f64;
-    if 4 * shared.iter().filter(|&&shared| shared).count() < count {
-        let budget = (PLANNING * (ends.len() * count) as f64).max(1e8);
-        match or(whole(&within(budget)), &|| parts(&within(budget.min(each)))) {
-            Err(Error::TooLarge(_)) => {}
-            answer => return answer.map(|beliefs| with_factors(beliefs, evidence, options)),
+    let budget = (PLANNING * (ends.len() * count) as f64).max(1e8);
+    // Where the parts share little, they are tried as soon as the whole costs more than planning them.
+    let shares_little = 4 * shared.iter().filter(|&&shared| shared).count() < count;
+    let cheap: [(Attempt, f64); 2] = [(&whole, budget), (&parts, budget.min(each))];
+    let costly: [(Attempt, f64); 2] = [(&whole, f64::INFINITY), (&parts, each)];
+    let mut refusals = Vec::new();
+    for (attempt, operations) in cheap.into_iter().filter(|_| shares_little).chain(costly) {
+        match attempt(&within(operations)) {
+            Err(refusal @ Error::TooLarge(_)) => refusals.push(refusal),
+            answer => return Ok(answer?.with_factor_limits(evidence, options)),
         }
     }
-    or(whole(options), &|| parts(&within(each)))
-        .map(|beliefs| with_factors(beliefs, evidence, options))
+    Err(refusals.swap_remove(refusals.len() - 2))
 }
+
+type Attempt<'a> = &'a dyn Fn(&Exact) -> Result<Beliefs>;
 
 /// Takes each marginal from a part that is right about it. Any other is left uniform.
 fn combine(
@@ -136,26 +135,26 @@ fn combine(
             nodes[range.clone()].copy_from_slice(&found.nodes[range]);
         }
     }
-    Ok(lazy_beliefs(model, Summary::exact(log_z), nodes, evidence, options))
+    Ok(Beliefs::new(
+        model.clone(),
+        Summary::exact(log_z),
+        nodes,
+        planned_factors(evidence, options),
+    ))
 }
 
-/// The same beliefs, with the user's own limits on the work for factor marginals.
-fn with_factors(mut beliefs: Beliefs, evidence: &Evidence, options: &Exact) -> Beliefs {
-    let nodes = std::mem::take(&mut beliefs.nodes);
-    lazy_beliefs(beliefs.model(), beliefs.summary.clone(), nodes, evidence, options)
-}
-
-fn lazy_beliefs(
-    model: &Model,
-    summary: Summary,
-    nodes: Vec<f64>,
-    evidence: &Evidence,
-    options: &Exact,
-) -> Beliefs {
+fn planned_factors(evidence: &Evidence, options: &Exact) -> FactorMarginals {
     let (evidence, options) = (evidence.clone(), options.clone());
-    let factors = move |beliefs: &Beliefs| {
+    Arc::new(move |beliefs: &Beliefs| {
         let plan = Plan::one_off(beliefs.model(), &evidence, &options, Task::Marginals)?;
         Ok(plan.marginals(&evidence, true)?.factors)
-    };
-    Beliefs::new(model.clone(), summary, nodes, Arc::new(factors))
+    })
+}
+
+impl Beliefs {
+    /// Exact beliefs, whose factor marginals will get a plan of their own within these limits.
+    pub(crate) fn with_factor_limits(mut self, evidence: &Evidence, options: &Exact) -> Self {
+        self.compute_factors = planned_factors(evidence, options);
+        self
+    }
 }

@@ -2,8 +2,10 @@
 
 mod anneal;
 mod boundaries;
+mod buckets;
 mod components;
 mod cover;
+mod cycles;
 mod depth_first;
 mod edge_index;
 mod greedy;
@@ -12,6 +14,7 @@ mod left_right;
 mod lists;
 mod planar;
 mod reduction;
+mod regions;
 mod sample;
 pub(crate) mod search;
 mod sweep;
@@ -20,8 +23,10 @@ mod tree;
 mod witness;
 
 pub use boundaries::{FaceElimination, face_elimination};
+pub(crate) use buckets::{Buckets, candidate_orders};
 pub(crate) use components::Components;
 pub use cover::{Cover, covering_graph};
+pub(crate) use cycles::{cycles, thinned};
 pub use depth_first::{Blocks, blocks};
 pub(crate) use edge_index::EdgeIndex;
 pub(crate) use growth::grow_gop;
@@ -29,6 +34,7 @@ pub(crate) use lists::Lists;
 pub use planar::{Embedding, Face, Faces, embedding, faces, is_outerplanar, is_planar};
 pub(crate) use reduction::{HoldBack, NONE};
 pub use reduction::{Operation, Reduction, is_gop, reduction};
+pub(crate) use regions::{Fault, Regions, Sets, intersection, separators};
 pub(crate) use tournament::Tournament;
 pub(crate) use tree::{Hypergraph, Tree};
 pub use witness::{K4Subdivision, k4_subdivision};
@@ -111,6 +117,51 @@ impl Graph {
     /// For each node, the other end of each of its edges.
     fn neighbors(&self) -> Lists {
         Lists::grouped(self.nodes, self.edges.iter().flat_map(|&[u, v]| [(u, v), (v, u)]))
+    }
+
+    /// The same graph without parallel edges.
+    pub(crate) fn simplified(mut self) -> Self {
+        let mut index = EdgeIndex::with_capacity(self.edges.len());
+        self.edges.retain(|&[u, v]| index.insert(u, v).1);
+        self
+    }
+
+    /// The graph of some edges, on their ends alone, and the original of each of its nodes.
+    ///
+    /// `local` is scratch space: `NONE` for every node, before and after.
+    pub(crate) fn part(&self, edges: &[u32], local: &mut [u32]) -> (Graph, Vec<u32>) {
+        let mut originals = Vec::new();
+        let mut number = |node: u32| {
+            if local[node as usize] == NONE {
+                local[node as usize] = originals.len() as u32;
+                originals.push(node);
+            }
+            local[node as usize]
+        };
+        let edges = edges.iter().map(|&edge| self.ends(edge as usize).map(&mut number)).collect();
+        originals.iter().for_each(|&node| local[node as usize] = NONE);
+        (Graph { nodes: originals.len(), edges }, originals)
+    }
+
+    /// The edges of each connected component that has any, in a sweep across it from its rim.
+    pub(crate) fn swept_components(&self) -> Lists {
+        if self.edges.is_empty() {
+            return Lists::default();
+        }
+        let distance = sweep::from_point(&self.neighbors(), sweep::far_node(&self.neighbors(), 0));
+        let mut components = Components::new(self.nodes);
+        self.edges.iter().for_each(|&[u, v]| _ = components.join(u, v));
+        let roots: Vec<u32> = self.edges.iter().map(|&[u, _]| components.root(u)).collect();
+        let mut order = Vec::from_iter(0..self.edges.len() as u32);
+        order.sort_by_cached_key(|&edge| {
+            let [u, v] = self.ends(edge as usize).map(|node| (distance[node as usize], node));
+            (roots[edge as usize], u.max(v), u.min(v))
+        });
+        let mut lists = Lists::default();
+        order
+            .chunk_by(|&a, &b| roots[a as usize] == roots[b as usize])
+            .for_each(|edges| lists.push(edges.iter().copied()));
+        lists
     }
 
     /// The position of the first edge between two nodes.

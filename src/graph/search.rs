@@ -1,6 +1,7 @@
 //! The search for a cheap contraction tree, with effort in proportion to the cost of running it.
 //!
-//! Effort is counted in work, never in seconds, so the result is the same on every run.
+//! Effort is counted in work, never in seconds, so the result is the same on every run
+//! that has no deadline.
 
 use rand::prelude::*;
 
@@ -14,6 +15,8 @@ use crate::runtime::{Job, Result};
 const OPERATION_WORK: f64 = 0.07;
 /// The search may take this share of the time that its result will take to run.
 const SHARE: f64 = 0.35;
+/// Under a deadline, it may take this share of the time that is left.
+const DEADLINE_SHARE: f64 = 0.15;
 const SECOND: f64 = 1e9;
 /// An order whose cliques hold more entries than this is not worth improving.
 const HOPELESS: f64 = 1e24;
@@ -116,14 +119,19 @@ pub(crate) fn search(tables: &Hypergraph, demand: Demand, job: Job) -> Result<Fo
     let start = Eliminator::new(&tables.sizes, &neighbors, true, job)?;
     let mut first = start.clone();
     let mut search = Search { tables, neighbors, starts: vec![start], demand };
-    let give_up = |entries, work| demand.gives_up(entries, work);
+    let most = DEADLINE_SHARE * SECOND * job.seconds_left();
+    let give_up = |entries, work| {
+        demand.gives_up(entries, work) || (work > most && entries > demand.max_operations)
+    };
     let mut best = Found::new(tables, first.min_fill(give_up, job)?, job)?;
 
     let mut spent = first.work;
     let mut tries = 1;
     for round in 0.. {
-        let left = demand.effort(best.operations) - spent;
-        if left < 0.3 * first.work && (tries > 1 || best.operations <= demand.max_operations) {
+        let left = demand.effort(best.operations).min(most) - spent;
+        if left < 0.3 * first.work
+            && (tries > 1 || best.operations <= demand.max_operations || spent > most)
+        {
             break;
         }
         if round == 0 && tables.sizes.iter().any(|&size| size != tables.sizes[0]) {

@@ -30,7 +30,7 @@ impl Hypergraph {
         )
     }
 
-    pub(super) fn entries(&self, scope: &[u32]) -> f64 {
+    pub fn entries(&self, scope: &[u32]) -> f64 {
         scope.iter().map(|&v| f64::from(self.sizes[v as usize])).product()
     }
 }

@@ -17,7 +17,7 @@ use std::str::FromStr;
 pub use evidence::read_evidence;
 
 use crate::model::{Model, quoted};
-use crate::runtime::{Error, Result, invalid_argument};
+use crate::runtime::{Error, Result, invalid_argument, lookup};
 use crate::table::Scale;
 
 /// A file format.
@@ -54,13 +54,6 @@ const EXTENSIONS: &[(&str, Format)] = &[
     ("xdsl", Format::Xdsl),
     ("loopfold", Format::Native),
 ];
-
-fn lookup<T: Copy>(names: &[(&str, T)], name: &str) -> Result<T, String> {
-    let found = names.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    found
-        .map(|&(_, value)| value)
-        .ok_or_else(|| names.iter().map(|&(known, _)| known).collect::<Vec<_>>().join(", "))
-}
 
 impl FromStr for Format {
     type Err = Error;

@@ -25,6 +25,11 @@ pub struct Assignment {
     pub iterations: usize,
 }
 
+/// Whether a bound proves a score best, up to rounding.
+pub(crate) fn proves(bound: f64, score: f64) -> bool {
+    score > f64::NEG_INFINITY && bound - score <= 1e-10 * score.abs().max(1.0)
+}
+
 impl Assignment {
     /// The label of a variable's state.
     pub fn label<'a>(&self, variable: impl Into<Key<'a>>) -> Result<std::borrow::Cow<'_, str>> {
@@ -37,6 +42,15 @@ impl Assignment {
             Error::UnknownVariable(format!("{} was summed out", quoted(&self.model.name(variable))))
         };
         Ok(self.model.label(variable, self.states[at.ok_or_else(unknown)?]))
+    }
+
+    /// The same assignment with an upper bound, which may prove it best up to rounding.
+    pub(crate) fn bounded_by(self, bound: f64) -> Self {
+        Assignment {
+            upper_bound: bound.max(self.log_score),
+            optimal: proves(bound, self.log_score),
+            ..self
+        }
     }
 
     /// The model as it was when it was queried.

@@ -21,6 +21,7 @@ pub(crate) struct Summary {
     pub converged: bool,
     /// One for each iteration.
     pub residuals: Vec<f64>,
+    pub notes: Vec<String>,
 }
 
 impl Summary {
@@ -32,7 +33,14 @@ impl Summary {
             exact: true,
             converged: true,
             residuals: Vec::new(),
+            notes: Vec::new(),
         }
+    }
+
+    /// An estimate without bounds, by a method that has run no iteration.
+    pub fn estimate(method: &'static str, log_z: Option<f64>) -> Self {
+        let log_z_bounds = [f64::NEG_INFINITY, f64::INFINITY];
+        Summary { method, log_z, log_z_bounds, exact: false, ..Summary::exact(0.0) }
     }
 }
 
@@ -43,9 +51,11 @@ pub struct Beliefs {
     pub(crate) summary: Summary,
     /// Every variable's marginal, one after another.
     pub(crate) nodes: Vec<f64>,
-    compute_factors: FactorMarginals,
+    pub(crate) compute_factors: FactorMarginals,
     /// Every factor's marginal, and where each starts.
     factors: OnceLock<(Vec<f64>, Vec<usize>)>,
+    /// The beliefs of the outer regions or clusters, as the tables of a model.
+    pub(crate) regions: Model,
     /// What the method would need to go on from here.
     state: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -64,11 +74,23 @@ impl Beliefs {
         nodes: Vec<f64>,
         compute_factors: FactorMarginals,
     ) -> Self {
-        Beliefs { model, summary, nodes, compute_factors, factors: OnceLock::new(), state: None }
+        Beliefs {
+            model,
+            summary,
+            nodes,
+            compute_factors,
+            factors: OnceLock::new(),
+            regions: Model::new(),
+            state: None,
+        }
     }
 
     pub(crate) fn with_state(self, state: Arc<dyn Any + Send + Sync>) -> Self {
         Beliefs { state: Some(state), ..self }
+    }
+
+    pub(crate) fn with_regions(self, regions: Model) -> Self {
+        Beliefs { regions, ..self }
     }
 
     pub(crate) fn state<T: Any>(&self) -> Option<&T> {
@@ -120,6 +142,16 @@ impl Beliefs {
         self.summary.method
     }
 
+    /// What the method chose or fell back on, in words.
+    pub fn notes(&self) -> &[String] {
+        &self.summary.notes
+    }
+
+    /// The marginals of all factors, one row-major table after another.
+    pub(crate) fn factor_tables(&self) -> Result<Vec<f64>> {
+        (self.compute_factors)(self)
+    }
+
     /// The marginal of the variable at a position, in the order of its states.
     pub fn marginal(&self, variable: usize) -> ArrayView1<'_, f64> {
         ArrayView1::from(&self.nodes[self.model.variables().range(variable)])
@@ -144,11 +176,7 @@ impl Beliefs {
     pub fn factor_marginal(&self, factor: usize) -> Result<ArrayViewD<'_, f64>> {
         let shape = self.model.factor(factor)?.shape();
         if self.factors.get().is_none() {
-            let mut starts = vec![0];
-            self.model
-                .factors()
-                .for_each(|factor| starts.push(starts[starts.len() - 1] + factor.group.entries));
-            let _ = self.factors.set(((self.compute_factors)(self)?, starts));
+            let _ = self.factors.set((self.factor_tables()?, self.model.table_starts()));
         }
         let (tables, starts) = self.factors.get().expect("just set");
         Ok(ArrayViewD::from_shape(shape, &tables[starts[factor]..starts[factor + 1]])
@@ -173,7 +201,8 @@ impl Beliefs {
             .expect("one table for each pair"))
     }
 
-    /// The joint marginal of variables that lie together in some factor, with an axis for each.
+    /// The joint marginal of variables that lie together in some factor, or in a region or cluster
+    /// of the method, with an axis for each.
     pub fn belief(&self, scope: &[usize]) -> Result<ArrayD<f64>> {
         for (axis, &variable) in scope.iter().enumerate() {
             if scope[..axis].contains(&self.model.variable(variable)?) {
@@ -191,22 +220,36 @@ impl Beliefs {
         let holds_all = |factor: &super::Factor| {
             scope.iter().all(|&variable| factor.variables().contains(&(variable as u32)))
         };
-        let Some((position, factor)) =
+        if let Some((position, factor)) =
             self.model.factors().enumerate().find(|(_, factor)| holds_all(factor))
-        else {
+        {
+            return Ok(marginal_on(
+                self.factor_marginal(position)?,
+                &Vec::from_iter(factor.scope()),
+                scope,
+            ));
+        }
+        let Some(region) = self.regions.factors().find(holds_all) else {
             let scope = self.model.variables().describe(scope.iter().copied());
             return Err(invalid_argument!(
                 "no factor holds all of {scope}, so their joint marginal was not computed"
             ));
         };
-        let mut axes: Vec<usize> = (0..factor.shape().len()).collect();
-        axes.sort_by_key(|&axis| {
-            scope.iter().position(|&variable| variable == factor.variables()[axis] as usize)
-        });
-        let mut joint = self.factor_marginal(position)?.permuted_axes(axes).to_owned();
-        while joint.ndim() > scope.len() {
-            joint = joint.sum_axis(Axis(0));
-        }
-        Ok(joint.as_standard_layout().into_owned())
+        Ok(marginal_on(
+            region.table(crate::Scale::Linear).view(),
+            &Vec::from_iter(region.scope()),
+            scope,
+        ))
     }
+}
+
+/// Sums a table on the variables `from` down to some of them, with the axes in the order of `to`.
+pub(crate) fn marginal_on(table: ArrayViewD<f64>, from: &[usize], to: &[usize]) -> ArrayD<f64> {
+    let mut axes: Vec<usize> = (0..from.len()).collect();
+    axes.sort_by_key(|&axis| to.iter().position(|&variable| variable == from[axis]));
+    let mut joint = table.permuted_axes(axes).to_owned();
+    while joint.ndim() > to.len() {
+        joint = joint.sum_axis(Axis(0));
+    }
+    joint.as_standard_layout().into_owned()
 }

@@ -110,11 +110,15 @@ impl<'a> Factor<'a> {
     /// Its log weight, given a state for every variable of the model.
     #[inline]
     pub(crate) fn log_weight(&self, states: &[usize]) -> f64 {
-        let entry = self
-            .scope()
+        self.log_entry(self.entry_at(states))
+    }
+
+    /// The position in its table of a state for every variable of the model.
+    #[inline]
+    pub(crate) fn entry_at(&self, states: &[usize]) -> usize {
+        self.scope()
             .zip(self.shape())
-            .fold(0, |entry, (variable, size)| entry * size + states[variable]);
-        self.log_entry(entry)
+            .fold(0, |entry, (variable, size)| entry * size + states[variable])
     }
 
     /// The log of an entry of the row-major table.

@@ -8,8 +8,7 @@ use super::variables::{Key, Variables, quoted};
 use crate::runtime::memory::reserved;
 use crate::runtime::{Result, invalid_model};
 use crate::table::Scale;
-use crate::table::math::{max, min};
-use crate::table::simd::vectorized;
+use crate::table::math::{max, min, survey};
 
 /// The most entries that one factor's table may have.
 const MAX_ENTRIES: usize = u32::MAX as usize;
@@ -87,34 +86,6 @@ pub(super) fn flatten<D: Dimension>(array: ndarray::ArrayView<f64, D>) -> Vec<f6
 pub(super) fn describe_shape(shape: &[usize]) -> String {
     let sizes: Vec<_> = shape.iter().map(usize::to_string).collect();
     format!("({}{})", sizes.join(", "), if shape.len() == 1 { "," } else { "" })
-}
-
-/// The least and greatest of the values that are not `zero`, whether any is, and whether any is NaN.
-pub(crate) fn survey(values: &[f64], zero: f64) -> ([f64; 2], bool, bool) {
-    const WIDTH: usize = 8;
-    #[inline(always)]
-    fn see(value: f64, zero: f64, [least, greatest, zeros, nans]: [&mut f64; 4]) {
-        *least = min(if value == zero { f64::INFINITY } else { value }, *least);
-        *greatest = max(value, *greatest);
-        *zeros = if value == zero { 1.0 } else { *zeros };
-        *nans = if value.is_nan() { 1.0 } else { *nans };
-    }
-    let [mut least, mut greatest, mut zeros, mut nans] =
-        [f64::INFINITY, f64::NEG_INFINITY, 0.0, 0.0].map(|x| [x; WIDTH]);
-    let (chunks, rest) = values.as_chunks::<WIDTH>();
-    vectorized!(for chunk in chunks {
-        for i in 0..WIDTH {
-            see(chunk[i], zero, [&mut least[i], &mut greatest[i], &mut zeros[i], &mut nans[i]]);
-        }
-    });
-    rest.iter().for_each(|&value| {
-        see(value, zero, [&mut least[0], &mut greatest[0], &mut zeros[0], &mut nans[0]])
-    });
-    let range = [
-        least.into_iter().fold(f64::INFINITY, min),
-        greatest.into_iter().fold(f64::NEG_INFINITY, max),
-    ];
-    (range, zeros.contains(&1.0), nans.contains(&1.0))
 }
 
 /// Checks scopes of `arity` variables each, and returns them with their common state counts.

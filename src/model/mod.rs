@@ -15,14 +15,15 @@ use std::sync::Arc;
 use ndarray::{ArrayView2, AsArray, Dimension};
 
 pub use assignment::Assignment;
+pub(crate) use assignment::proves;
 pub use beliefs::Beliefs;
-pub(crate) use beliefs::Summary;
+pub(crate) use beliefs::{FactorMarginals, Summary, marginal_on};
 pub use builders::{grid, ising, pairwise};
 pub(crate) use cpt::{RowSum, row_sum};
 pub use evidence::Evidence;
 pub use factor::Factor;
 pub use group::Tables;
-pub(crate) use group::{Group, Kind, survey};
+pub(crate) use group::{Group, Kind};
 pub use variables::{Key, States};
 pub(crate) use variables::{Variables, quoted};
 
@@ -185,6 +186,20 @@ impl Model {
             .iter()
             .zip(&self.factors.ends)
             .map(|(group, end)| (end - group.len(), &**group))
+    }
+
+    /// Where each factor's table starts in an array of all of them, and then their total.
+    pub(crate) fn table_starts(&self) -> Vec<usize> {
+        let mut starts = crate::runtime::memory::reserved(self.factor_count() + 1);
+        starts.push(0);
+        self.factors()
+            .for_each(|factor| starts.push(starts[starts.len() - 1] + factor.group.entries));
+        starts
+    }
+
+    /// The entries of all tables together.
+    pub(crate) fn table_entries(&self) -> usize {
+        self.groups().map(|(_, group)| group.len() * group.entries).sum()
     }
 
     /// Refuses a list of variables with one that is unknown or repeated.

@@ -11,7 +11,11 @@ use super::convert::{Given, variables};
 use super::model::Model;
 use super::released;
 use super::results::{Assignment, Beliefs};
-use crate::{Control, Evidence, Exact, LoopyBP, MeanField, Method, RSP, TreeReweighted};
+use crate::runtime::invalid_argument;
+use crate::{
+    Auto, ClusterBP, Control, Evidence, Exact, FaceBP, LoopyBP, MeanField, Method, MiniBucket, RSP,
+    RegionBP, Separator, TreeReweighted,
+};
 
 import_exception!(loopfold.errors, ConvergenceWarning);
 
@@ -19,53 +23,108 @@ fn field<'py, T: FromPyObjectOwned<'py>>(options: &Bound<'py, PyAny>, name: &str
     options.getattr(name)?.extract().map_err(Into::into)
 }
 
+fn memory_limit(options: &Bound<PyAny>) -> PyResult<Option<u64>> {
+    Ok(field::<Option<f64>>(options, "memory_limit")?.map(|bytes| bytes as u64))
+}
+
 pub(super) fn exact(options: &Bound<PyAny>, model: &crate::Model) -> PyResult<Exact> {
     let order: Option<Bound<PyAny>> = field(options, "order")?;
     Ok(Exact {
-        memory_limit: field::<Option<f64>>(options, "memory_limit")?.map(|bytes| bytes as u64),
+        memory_limit: memory_limit(options)?,
         max_operations: field(options, "max_operations")?,
         order: order.map(|order| variables(model, &order)).transpose()?,
     })
 }
 
+fn numbers(options: &Bound<PyAny>, name: &str) -> PyResult<Option<Vec<f64>>> {
+    Ok(field::<Option<PyReadonlyArray1<f64>>>(options, name)?
+        .map(|numbers| numbers.as_array().to_vec()))
+}
+
+fn sets(
+    options: &Bound<PyAny>,
+    name: &str,
+    model: &crate::Model,
+) -> PyResult<Option<Vec<Vec<usize>>>> {
+    let sets: Option<Vec<Bound<PyAny>>> = field(options, name)?;
+    sets.map(|sets| sets.iter().map(|set| variables(model, set)).collect()).transpose()
+}
+
+fn separators(options: &Bound<PyAny>, model: &crate::Model) -> PyResult<Option<Vec<Separator>>> {
+    let separator = |(a, b, own): (usize, usize, Option<Bound<PyAny>>)| {
+        Ok(Separator {
+            clusters: [a, b],
+            variables: own.map(|own| variables(model, &own)).transpose()?,
+        })
+    };
+    field::<Option<Vec<_>>>(options, "separators")?
+        .map(|all| all.into_iter().map(separator).collect())
+        .transpose()
+}
+
+pub(super) fn region_bp(options: &Bound<PyAny>, model: &crate::Model) -> PyResult<RegionBP> {
+    Ok(RegionBP {
+        regions: sets(options, "regions", model)?,
+        counting_numbers: numbers(options, "counting_numbers")?,
+        max_iterations: field(options, "max_iterations")?,
+        tolerance: field(options, "tolerance")?,
+    })
+}
+
 /// The method that an options object of `loopfold.methods` describes.
 pub(super) fn method(options: &Bound<PyAny>, model: &crate::Model) -> PyResult<Box<dyn Method>> {
-    let name: String = field(options, "name")?;
-    if name == "exact" {
-        return Ok(Box::new(exact(options, model)?));
-    }
-    if name == "rsp" {
-        let (mode, node_marginals) = (
-            field::<String>(options, "mode")?.parse()?,
-            field::<String>(options, "node_marginals")?.parse()?,
-        );
-        return Ok(Box::new(RSP {
-            mode,
+    let text = |name| field::<String>(options, name);
+    let (max_iterations, tolerance) =
+        (|| field(options, "max_iterations"), || field(options, "tolerance"));
+    Ok(match text("name")?.as_str() {
+        "exact" => Box::new(exact(options, model)?),
+        "rsp" => Box::new(RSP {
+            mode: text("mode")?.parse()?,
             radius: field(options, "radius")?,
             max_nodes: field(options, "max_nodes")?,
-            node_marginals,
-        }));
-    }
-    let (max_iterations, tolerance) =
-        (field(options, "max_iterations")?, field(options, "tolerance")?);
-    if name == "mean_field" {
-        return Ok(Box::new(MeanField { max_iterations, tolerance }));
-    }
-    let (damping, schedule) =
-        (field(options, "damping")?, field::<String>(options, "schedule")?.parse()?);
-    if name == "lbp" {
-        return Ok(Box::new(LoopyBP { damping, schedule, max_iterations, tolerance }));
-    }
-    let edge_weights = field::<Option<PyReadonlyArray1<f64>>>(options, "edge_weights")?
-        .map(|weights| weights.as_array().to_vec());
-    Ok(Box::new(TreeReweighted {
-        edge_weights,
-        damping,
-        schedule,
-        max_iterations,
-        tolerance,
-        effort: field(options, "effort")?,
-    }))
+            node_marginals: text("node_marginals")?.parse()?,
+        }),
+        "lbp" => Box::new(LoopyBP {
+            damping: field(options, "damping")?,
+            schedule: text("schedule")?.parse()?,
+            max_iterations: max_iterations()?,
+            tolerance: tolerance()?,
+        }),
+        "trw" => Box::new(TreeReweighted {
+            edge_weights: numbers(options, "edge_weights")?,
+            damping: field(options, "damping")?,
+            schedule: text("schedule")?.parse()?,
+            max_iterations: max_iterations()?,
+            tolerance: tolerance()?,
+            effort: field(options, "effort")?,
+        }),
+        "mean_field" => {
+            Box::new(MeanField { max_iterations: max_iterations()?, tolerance: tolerance()? })
+        }
+        "cluster_bp" => Box::new(ClusterBP {
+            clusters: sets(options, "clusters", model)?,
+            max_table_size: field(options, "max_table_size")?,
+            separators: separators(options, model)?,
+            max_iterations: max_iterations()?,
+            tolerance: tolerance()?,
+        }),
+        "region_bp" => Box::new(region_bp(options, model)?),
+        "face_bp" => Box::new(FaceBP {
+            clamp: field(options, "clamp")?,
+            max_iterations: max_iterations()?,
+            tolerance: tolerance()?,
+        }),
+        "mini_bucket" => Box::new(MiniBucket {
+            max_table_size: field(options, "max_table_size")?,
+            max_iterations: max_iterations()?,
+            tolerance: tolerance()?,
+        }),
+        "auto" => Box::new(Auto {
+            time_limit: field(options, "time_limit")?,
+            memory_limit: memory_limit(options)?,
+        }),
+        other => return Err(invalid_argument!("there is no method {other:?}").into()),
+    })
 }
 
 /// A model, its evidence, a method's options, a result to start from and a progress callback.
@@ -108,8 +167,13 @@ impl Request<'_> {
         let result = raised.map_or(result, Err)?;
         if let Some(residual) = unconverged {
             let name: String = field(&options, "name")?;
+            let advice = match name.as_str() {
+                "auto" => "time_limit",
+                "lbp" | "trw" => "max_iterations, or damping if it oscillates",
+                _ => "max_iterations",
+            };
             let message = format!(
-                "{name} stopped without converging, at a residual of {residual:.2e}; raise max_iterations, or damping if it oscillates"
+                "{name} stopped without converging, at a residual of {residual:.2e}; raise {advice}"
             );
             PyErr::warn(
                 py,

@@ -239,6 +239,27 @@ impl Model {
         )
     }
 
+    /// The regions that the options of `region_bp` give, and their counting numbers.
+    fn region_graph(&self, options: &Bound<PyAny>) -> PyResult<(Vec<Vec<usize>>, Vec<f64>)> {
+        let method = super::method::region_bp(options, &self.0)?;
+        let graph = released(options.py(), || crate::region_graph(&self.0, &method))?;
+        Ok((graph.regions, graph.counting_numbers))
+    }
+
+    fn kikuchi_free_energy(
+        &self,
+        given: Given,
+        regions: Vec<Vec<usize>>,
+        counting_numbers: Vec<f64>,
+        beliefs: Vec<Floats>,
+    ) -> PyResult<f64> {
+        let (graph, beliefs) = (
+            crate::RegionGraph { regions, counting_numbers },
+            Vec::from_iter(beliefs.iter().map(|table| table.as_array())),
+        );
+        Ok(crate::kikuchi_free_energy(&self.0, &given.resolve(&self.0)?, &graph, &beliefs)?)
+    }
+
     fn log_score(&self, given: Given) -> PyResult<f64> {
         let mut states = vec![usize::MAX; self.0.variable_count()];
         given

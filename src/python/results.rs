@@ -18,8 +18,20 @@ use crate::runtime::invalid_argument;
 type StoredSummary = (String, Option<f64>, [f64; 2], bool, bool, Vec<f64>);
 
 fn method_name(name: &str) -> crate::Result<&'static str> {
-    let found =
-        ["exact", "lbp", "trw", "mean_field", "rsp"].into_iter().find(|&known| known == name);
+    let found = [
+        "exact",
+        "lbp",
+        "trw",
+        "mean_field",
+        "rsp",
+        "cluster_bp",
+        "region_bp",
+        "face_bp",
+        "mini_bucket",
+        "importance_sampling",
+    ]
+    .into_iter()
+    .find(|&known| known == name);
     found.ok_or_else(|| {
         invalid_argument!("the result is of a method that this version lacks: {name}")
     })
@@ -40,11 +52,14 @@ pub(super) struct Beliefs(pub crate::Beliefs);
 impl Beliefs {
     /// Restores what `__reduce__` stored.
     #[new]
+    #[pyo3(signature = (model, summary, nodes, factors, notes = None, regions = None))]
     fn new(
         model: &Model,
         summary: StoredSummary,
         nodes: PyReadonlyArray1<f64>,
         factors: Option<PyReadonlyArray1<f64>>,
+        notes: Option<Vec<String>>,
+        regions: Option<&Model>,
     ) -> PyResult<Self> {
         let (method, log_z, log_z_bounds, exact, converged, residuals) = summary;
         let summary = Summary {
@@ -54,27 +69,29 @@ impl Beliefs {
             exact,
             converged,
             residuals,
+            notes: notes.unwrap_or_default(),
         };
         let factors = factors.map(|factors| factors.as_array().to_vec());
         let stored = move |_: &crate::Beliefs| {
             factors.clone().ok_or_else(|| Error::TooLarge("the factor marginals of this result were too large to pickle; run the query again".into()))
         };
-        Ok(Beliefs(crate::Beliefs::new(
-            model.0.clone(),
-            summary,
-            nodes.as_array().to_vec(),
-            Arc::new(stored),
-        )))
+        Ok(Beliefs(
+            crate::Beliefs::new(
+                model.0.clone(),
+                summary,
+                nodes.as_array().to_vec(),
+                Arc::new(stored),
+            )
+            .with_regions(regions.map(|regions| regions.0.clone()).unwrap_or_default()),
+        ))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<impl IntoPyObject<'py>> {
         const MOST_ENTRIES: usize = 1 << 26;
-        let (model, Summary { method, log_z, log_z_bounds, exact, converged, residuals }) =
+        let (model, Summary { method, log_z, log_z_bounds, exact, converged, residuals, notes }) =
             (self.0.model(), self.0.summary.clone());
         let factors = released(py, || {
-            if model.groups().map(|(_, group)| group.len() * group.entries).sum::<usize>()
-                > MOST_ENTRIES
-            {
+            if model.table_entries() > MOST_ENTRIES {
                 return Ok(None);
             }
             let tables = (0..model.factor_count()).map(|factor| self.0.factor_marginal(factor));
@@ -91,6 +108,8 @@ impl Beliefs {
                 summary,
                 self.0.nodes.to_pyarray(py),
                 factors.map(|factors| factors.into_pyarray(py)),
+                notes,
+                Model(self.0.regions.clone()),
             ),
         ))
     }
@@ -129,6 +148,10 @@ impl Beliefs {
 
     fn method(&self) -> &'static str {
         self.0.method()
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.0.notes().into()
     }
 
     fn marginal<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArray1<f64>>> {

@@ -1,6 +1,8 @@
 //! The questions that every method answers.
 
-use crate::approx::{Control, LoopyBP, MeanField, RSP, TreeReweighted};
+use crate::approx::{
+    Auto, ClusterBP, Control, FaceBP, LoopyBP, MeanField, MiniBucket, RSP, RegionBP, TreeReweighted,
+};
 use crate::exact::{Exact, Plan, Task, beliefs, normalizer, zero_if_impossible};
 use crate::model::{Assignment, Beliefs, Evidence, Model};
 use crate::runtime::{Result, invalid_argument};
@@ -20,7 +22,7 @@ pub trait Method: Send + Sync {
         _control: &mut Control,
     ) -> Result<Assignment> {
         Err(invalid_argument!(
-            "this method gives marginals only; for an assignment use exact, lbp or trw"
+            "this method gives marginals only; for an assignment use exact, auto, lbp, trw or mini_bucket"
         ))
     }
 
@@ -59,31 +61,33 @@ impl Method for Exact {
     }
 }
 
-impl Method for LoopyBP {
-    fn infer(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Beliefs> {
-        self.beliefs(model, evidence, control)
-    }
+/// The approximate methods that give marginals, log Z and an assignment.
+macro_rules! sum_and_max {
+    ($($method:ty),*) => {$(
+        impl Method for $method {
+            fn infer(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Beliefs> {
+                self.beliefs(model, evidence, control)
+            }
 
-    fn map(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Assignment> {
-        self.best(model, evidence, control)
-    }
+            fn map(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Assignment> {
+                self.best(model, evidence, control)
+            }
+        }
+    )*};
 }
+sum_and_max!(LoopyBP, TreeReweighted, MiniBucket, Auto);
 
-impl Method for TreeReweighted {
-    fn infer(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Beliefs> {
-        self.beliefs(model, evidence, control)
-    }
-
-    fn map(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Assignment> {
-        self.best(model, evidence, control)
-    }
+/// The methods that give marginals and log Z, but no assignment.
+macro_rules! marginals_only {
+    ($($method:ty),*) => {$(
+        impl Method for $method {
+            fn infer(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Beliefs> {
+                self.beliefs(model, evidence, control)
+            }
+        }
+    )*};
 }
-
-impl Method for MeanField {
-    fn infer(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Beliefs> {
-        self.beliefs(model, evidence, control)
-    }
-}
+marginals_only!(MeanField, ClusterBP, RegionBP, FaceBP);
 
 impl Method for RSP {
     fn infer(&self, model: &Model, evidence: &Evidence, _: &mut Control) -> Result<Beliefs> {

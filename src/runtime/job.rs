@@ -19,6 +19,7 @@ struct Poll {
 
 thread_local! {
     static POLL: Cell<Option<Poll>> = const { Cell::new(None) };
+    static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 /// Runs `work`, calling `should_stop` on this thread some 25 times a second while a query inside
@@ -35,6 +36,18 @@ pub fn interruptible<R>(
     }
     let _outer =
         Restore(POLL.replace(Some(Poll { should_stop: Box::new(should_stop), last: None })));
+    work()
+}
+
+/// Runs `work`, whose jobs fail with [`Error::TooLarge`] once the deadline has passed.
+pub(crate) fn until<R>(deadline: Instant, work: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Instant>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            DEADLINE.set(self.0);
+        }
+    }
+    let _outer = Restore(DEADLINE.replace(Some(deadline)));
     work()
 }
 
@@ -57,20 +70,35 @@ fn poll() -> bool {
 pub(crate) struct Job<'a> {
     stopped: &'a AtomicBool,
     in_pool: bool,
+    deadline: Option<Instant>,
 }
 
 impl Job<'_> {
     /// Starts a job on the calling thread.
     pub fn run<R>(work: impl FnOnce(Job) -> R) -> R {
-        work(Job { stopped: &AtomicBool::new(false), in_pool: false })
+        work(Job { stopped: &AtomicBool::new(false), in_pool: false, deadline: DEADLINE.get() })
     }
 
-    /// Fails once the caller has asked to stop.
+    /// Fails once the caller has asked to stop, or the time is up.
     pub fn check(self) -> Result<()> {
         if poll() {
             self.stopped.store(true, Relaxed);
         }
-        if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+        if self.stopped.load(Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        if self.seconds_left() > 0.0 {
+            Ok(())
+        } else {
+            Err(Error::TooLarge("the time limit has passed".into()))
+        }
+    }
+
+    /// The time until the deadline, if there is one.
+    pub fn seconds_left(self) -> f64 {
+        let left =
+            |deadline: Instant| deadline.saturating_duration_since(Instant::now()).as_secs_f64();
+        self.deadline.map_or(f64::INFINITY, left)
     }
 
     /// [`check`](Self::check) for a loop of very short turns.

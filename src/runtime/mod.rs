@@ -3,10 +3,12 @@
 mod error;
 mod job;
 pub(crate) mod memory;
+mod names;
 mod pool;
 
 pub use error::{Error, Result};
 pub(crate) use error::{invalid_argument, invalid_model};
-pub(crate) use job::Job;
 pub use job::interruptible;
+pub(crate) use job::{Job, until};
+pub(crate) use names::{choice, lookup};
 pub use pool::{num_threads, set_num_threads};

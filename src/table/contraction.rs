@@ -215,6 +215,11 @@ impl Contraction {
         offsets(&self.axes)
     }
 
+    /// Visits the offsets of every term.
+    pub fn for_each_term(&self, mut visit: impl FnMut([usize; 3])) {
+        walk(&self.axes, [0; 3], &mut visit);
+    }
+
     /// The entries of the two inputs whose product is the value of `entry` in the result.
     /// The inputs are asked for only if there is a choice.
     pub fn best_term<'a>(

@@ -2,6 +2,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
+use super::simd::vectorized;
+
 /// ln 2 in two parts. The first has 32 significant bits, so its product with an exponent is exact.
 const LN_2_HIGH: f64 = f64::from_bits(0x3FE6_2E42_FEE0_0000);
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
@@ -136,6 +138,34 @@ pub(crate) fn compensated_sum(terms: impl Iterator<Item = f64>) -> f64 {
         (next, lost + ((sum - (next - absorbed)) + (term - absorbed)))
     });
     if sum.is_finite() { sum + lost } else { sum }
+}
+
+/// The least and greatest of the values that are not `zero`, whether any is, and whether any is NaN.
+pub(crate) fn survey(values: &[f64], zero: f64) -> ([f64; 2], bool, bool) {
+    const WIDTH: usize = 8;
+    #[inline(always)]
+    fn see(value: f64, zero: f64, [least, greatest, zeros, nans]: [&mut f64; 4]) {
+        *least = min(if value == zero { f64::INFINITY } else { value }, *least);
+        *greatest = max(value, *greatest);
+        *zeros = if value == zero { 1.0 } else { *zeros };
+        *nans = if value.is_nan() { 1.0 } else { *nans };
+    }
+    let [mut least, mut greatest, mut zeros, mut nans] =
+        [f64::INFINITY, f64::NEG_INFINITY, 0.0, 0.0].map(|x| [x; WIDTH]);
+    let (chunks, rest) = values.as_chunks::<WIDTH>();
+    vectorized!(for chunk in chunks {
+        for i in 0..WIDTH {
+            see(chunk[i], zero, [&mut least[i], &mut greatest[i], &mut zeros[i], &mut nans[i]]);
+        }
+    });
+    rest.iter().for_each(|&value| {
+        see(value, zero, [&mut least[0], &mut greatest[0], &mut zeros[0], &mut nans[0]])
+    });
+    let range = [
+        least.into_iter().fold(f64::INFINITY, min),
+        greatest.into_iter().fold(f64::NEG_INFINITY, max),
+    ];
+    (range, zeros.contains(&1.0), nans.contains(&1.0))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Scalar arithmetic on weights, for loops over the few states of one variable.
 
 use super::math;
-use super::number::Number;
+use super::number::{Halt, Number, Scale};
 use super::{Linear, MaxLog, Wide};
 
 /// A settled weight; every operation returns a settled one.
@@ -15,6 +15,12 @@ pub(crate) trait Weight: Number {
     fn over(self, other: Self) -> Self;
     fn from_log(log: f64) -> Self;
     fn log(self) -> f64;
+
+    /// The weight as a plain number; 0 if it is too small for one.
+    #[inline(always)]
+    fn plain(self) -> f64 {
+        self.widen().divided_by_pow2(0.0)
+    }
 
     /// What must be added to `smaller` to make `self`, where that is cheap and safe to find.
     fn excess(self, _smaller: Self) -> Option<Self> {
@@ -51,6 +57,10 @@ impl Weight for Linear {
     #[inline(always)]
     fn log(self) -> f64 {
         math::ln(self.0)
+    }
+    #[inline(always)]
+    fn plain(self) -> f64 {
+        self.0
     }
 
     #[inline(always)]
@@ -126,7 +136,7 @@ impl Weight for Wide {
 
     #[inline(always)]
     fn log(self) -> f64 {
-        self.ln()
+        self.quick_ln()
     }
 }
 
@@ -245,4 +255,39 @@ pub(crate) fn softmax(values: &mut [f64]) -> f64 {
 #[inline]
 pub(crate) fn argmax(values: &[f64]) -> usize {
     (1..values.len()).fold(0, |best, at| if values[at] > values[best] { at } else { best })
+}
+
+/// The entrywise product of two settled tables, scaled to sum to 1.
+#[inline(always)]
+pub(crate) fn shares<W: Weight>(a: &[W], b: &[W]) -> impl Iterator<Item = f64> {
+    let products = a.iter().zip(b).map(|(&a, &b)| a.times(b));
+    let whole = products.clone().fold(W::ZERO, W::plus);
+    products.map(move |product| product.over(whole).plain())
+}
+
+/// Fills a settled table from log weights, which it overwrites. Returns the log of what they were
+/// divided by.
+pub(crate) fn from_logs<W: Weight>(logs: &mut [f64], out: &mut [W]) -> Result<f64, Halt> {
+    let ([least, greatest], ..) = math::survey(logs, f64::NEG_INFINITY);
+    let fits = |shift: f64| W::holds([least - shift, greatest - shift], Scale::Log);
+    let shift = match least > greatest {
+        true => 0.0,
+        false => [greatest, (least + greatest) / 2.0]
+            .into_iter()
+            .find(|&shift| fits(shift))
+            .ok_or(Halt::OutOfRange)?,
+    };
+    logs.iter_mut().for_each(|log| *log -= shift);
+    W::convert(logs, Scale::Log, out);
+    Ok(shift)
+}
+
+/// The sum of some tables, each times its share.
+pub(crate) fn mixture<'a>(parts: impl IntoIterator<Item = (f64, &'a [f64])>) -> Vec<f64> {
+    let mut mixed = Vec::new();
+    for (share, tables) in parts {
+        mixed.resize(tables.len(), 0.0);
+        mixed.iter_mut().zip(tables).for_each(|(sum, belief)| *sum += share * belief);
+    }
+    mixed
 }

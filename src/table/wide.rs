@@ -102,6 +102,12 @@ impl Wide {
         self.mantissa / total.mantissa * pow2((self.scaled_exponent - total.scaled_exponent) * UNIT)
     }
 
+    /// [`ln`](Self::ln) without a branch or a call; near 1 its error is absolute, not relative.
+    #[inline(always)]
+    pub fn quick_ln(self) -> f64 {
+        math::ln(self.mantissa) + self.scaled_exponent * (UNIT * LN_2)
+    }
+
     pub fn ln(self) -> f64 {
         // Just under 1 the two terms would cancel, so take the log of the value itself.
         if self.exponent() == -1.0 {

@@ -1,14 +1,16 @@
 """The command line."""
 
+import csv
 import json
 import subprocess
 import sys
 
+import loopfold as lf
 import numpy as np
 import pytest
 from loopfold.cli import main
 from test_files import BIF, LAST_MARGINAL, UAI
-from truth import assert_close
+from truth import assert_close, spin_glass
 
 
 @pytest.fixture
@@ -113,3 +115,33 @@ def test_an_approximate_method_says_so(run, write, capsys):
     assert "without converging" in printed.err
     assert json.loads(printed.out)["converged"] is False
     assert "not an option of the method lbp" in run(*command, "--radius", "none", status=1)
+
+
+def test_compare(run, write, tmp_path, capsys):
+    grid, image = tmp_path / "=grid.uai", tmp_path / "errors.png"
+    model = spin_glass(5, 5)
+    lf.write(model, grid)
+    write("=grid.uai.evid", "1 3 1")
+    methods = ["--methods", "exact,lbp:damping=0.5", "face_bp", "mini_bucket:max-table-size=4"]
+    printed = run("compare", grid, *methods, "--format", "csv", "--plot", image)
+    exact, loopy, face, bound = csv.DictReader(printed.splitlines())
+    truth, found = (lf.infer(model, {3: 1}, method=m) for m in ("exact", lf.LoopyBP(0.5)))
+    assert_close(float(loopy["mean_error"]), abs(truth.marginals - found.marginals).mean())
+    assert_close(float(loopy["log_z_error"]), found.log_z - truth.log_z)
+    assert float(exact["max_error"]) == 0 < float(face["max_error"]) < float(loopy["max_error"])
+    assert float(bound["log_z_error"]) > 0
+    assert image.stat().st_size > 5000
+
+    answer = write("a.MAR", "MAR\n25" + " 2 0.5 0.5" * 25)
+    printed = run("compare", grid, "--methods", "exact", "--reference", answer)
+    assert f"{abs(truth.marginals - 0.5).mean():.1e}" in printed
+    write("=grid.uai.PR", "PR\n1\n2.0")
+    printed = run("compare", grid, "--methods", "exact", "--reference", "beside")
+    assert f"{truth.log_z - np.log(100):+.2g}" in printed
+
+    files = [write("bad.uai", "MARKOV 2"), write("m.bif", BIF), grid]
+    assert main(["compare", *map(str, files), "--methods", "trw", "lbp"]) == 1
+    printed = capsys.readouterr()
+    assert "1 of 3 files failed" in printed.err
+    assert len(printed.out.splitlines()) == 6
+    assert "'x' is not an option" in run("compare", grid, "--methods", "lbp:x=1", status=1)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import argparse
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 
 from .. import __version__, set_num_threads
 from ..errors import ConvergenceWarning, LoopfoldError
-from . import convert, infer, info, output, predict
+from . import compare, convert, infer, info, output, predict
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"loopfold {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (infer, predict, info, convert):
+    for module in (infer, predict, compare, info, convert):
         name = module.__name__.rpartition(".")[2]
         summary = str(module.__doc__).partition(": ")[2]
         command = commands.add_parser(name, help=summary.rstrip("."), description=module.__doc__)
@@ -44,8 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has all that it wants. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (LoopfoldError, OSError) as error:
-        print(f"loopfold: {_for_the_shell(error)}", file=sys.stderr)
+    except (LoopfoldError, OSError, ImportError) as error:
+        print(f"loopfold: {output.for_the_shell(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -54,16 +53,3 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     output.warn(message)
-
-
-def _for_the_shell(error: Exception) -> str:
-    """An error's message, with Python's arguments written as options."""
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    ignored = r"pass ignore=\[.*"
-    as_option = r'method=Exact\((\w+)=([^)]*)\)|\b(dialect|method)="(\w+)"'
-    return re.sub(
-        as_option,
-        lambda found: f"--{(found[1] or found[3]).replace('_', '-')} {found[2] or found[4]}",
-        re.sub(ignored, "name it with --ignore", str(error)),
-    )

@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
     model = inputs.load_model(arguments)
     if arguments.query:
         arguments.target = [*(arguments.target or []), *inputs.load_query(arguments.query)]
-    samples = inputs.load_samples(arguments, model)
+    samples = inputs.load_samples(arguments.evidence, arguments.observe, model)
     for position, sample in enumerate(samples):
         try:
             answer = _TASKS[arguments.task](model, sample, arguments)
@@ -89,6 +89,7 @@ def _marginals(model: Model, sample: dict[str, str], arguments: argparse.Namespa
         "log_z": found.log_z,
         "log_z_lower": found.log_z_bounds[0],
         "log_z_upper": found.log_z_bounds[1],
+        "notes": list(found.notes),
         "marginals": marginals,
     }
 

@@ -23,7 +23,9 @@ def run(arguments: argparse.Namespace) -> None:
         "most_states": int(model.state_counts.max(initial=0)),
         "is_bayes_net": model.is_bayes_net,
     }
-    for position, sample in enumerate(inputs.load_samples(arguments, model)):
+    for position, sample in enumerate(
+        inputs.load_samples(arguments.evidence, arguments.observe, model)
+    ):
         found = survey(model, sample, method=inputs.method(arguments))
         if arguments.format == "json":
             cost = {"observed": len(sample), "operations": output.finite(found.operations)}

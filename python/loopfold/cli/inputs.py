@@ -10,12 +10,16 @@ from typing import Any
 
 from ..errors import InvalidArgumentError, ParseError
 from ..files import read, read_evidence
-from ..methods import DEFAULTS, Options
+from ..methods import DEFAULTS, Options, options_of
 from ..model import Model
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a model file, gzipped or not")
+    add_format(parser)
+
+
+def add_format(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--from", dest="source_format", help="its format; default: by extension")
     parser.add_argument(
         "--dialect",
@@ -28,7 +32,7 @@ def load_model(arguments: argparse.Namespace) -> Model:
     return read(arguments.file, format=arguments.source_format, dialect=arguments.dialect)
 
 
-def add_evidence(parser: argparse.ArgumentParser) -> None:
+def add_evidence(parser: argparse.ArgumentParser, default: str = "") -> None:
     parser.add_argument(
         "-e",
         "--observe",
@@ -37,13 +41,13 @@ def add_evidence(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=STATE",
         help="observe a variable; may be repeated",
     )
-    parser.add_argument("--evidence", metavar="FILE", help="a UAI evidence file")
+    parser.add_argument("--evidence", metavar="FILE", help="a UAI evidence file" + default)
 
 
-def load_samples(arguments: argparse.Namespace, model: Model) -> list[dict[str, str]]:
+def load_samples(path: str | None, observations: list[str], model: Model) -> list[dict[str, str]]:
     """Each sample of the evidence file, or one empty one, with the `-e` observations added."""
-    samples = [{}] if arguments.evidence is None else read_evidence(arguments.evidence, model)
-    for text in arguments.observe:
+    samples = [{}] if path is None else read_evidence(path, model)
+    for text in observations:
         name, label = _observation(text, model)
         for sample in samples:
             if sample.setdefault(name, label) != label:
@@ -85,13 +89,16 @@ def _or_none(text: str) -> int | None:
 
 
 _OPTIONS: dict[str, tuple[Any, str]] = {
-    "memory_limit": (size, "exact: such as 2GiB; by default half of the machine's memory"),
+    "memory_limit": (size, "exact, auto: such as 2GiB; by default half of the machine's memory"),
     "max_operations": (float, "exact: refuse more work than this; by default 4e12"),
-    "max_iterations": (int, "lbp, trw, mean_field"),
-    "tolerance": (float, "lbp, trw, mean_field"),
+    "max_iterations": (int, "every method that iterates"),
+    "tolerance": (float, "every method that iterates"),
     "damping": (float, "lbp, trw: the old message's share"),
     "schedule": (str, "lbp, trw: auto, parallel, sequential or residual"),
     "effort": (float, "trw: scales the local search for MAP"),
+    "max_table_size": (int, "cluster_bp, mini_bucket: the most entries in a table"),
+    "clamp": (int, "face_bp: how many variables to condition on"),
+    "time_limit": (float, "auto: in seconds; by default 10"),
     "mode": (str, "rsp: cover, subgraph or faces"),
     "radius": (_or_none, "rsp: hops or faces, or none"),
     "max_nodes": (_or_none, "rsp: the most nodes around an edge, or none"),
@@ -119,3 +126,18 @@ def method(arguments: argparse.Namespace) -> Options:
             flag = "--" + name.replace("_", "-")
             raise InvalidArgumentError(f"{flag} is not an option of the method {arguments.method}")
     return dataclasses.replace(DEFAULTS[arguments.method], **given)
+
+
+def method_from_text(text: str) -> Options:
+    """The method that is written as NAME or NAME:OPTION=VALUE:OPTION=VALUE."""
+    name, *settings = text.split(":")
+    options, given = options_of(name.lower().replace("-", "_")), {}
+    for option, _, value in (setting.partition("=") for setting in settings):
+        option = option.replace("-", "_")
+        if option not in _OPTIONS or not hasattr(options, option):
+            raise InvalidArgumentError(f"{option!r} is not an option of the method {name}")
+        try:
+            given[option] = _OPTIONS[option][0](value)
+        except ValueError:
+            raise InvalidArgumentError(f"{option} cannot be {value!r}") from None
+    return dataclasses.replace(options, **given)

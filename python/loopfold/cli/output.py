@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -31,3 +32,16 @@ def warn(message: object) -> None:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, allow_nan=False))
+
+
+def for_the_shell(error: Exception) -> str:
+    """An error's message, with Python's arguments written as options."""
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    ignored = r"pass ignore=\[.*"
+    as_option = r'method=Exact\((\w+)=([^)]*)\)|\b(dialect|method)="(\w+)"'
+    return re.sub(
+        as_option,
+        lambda found: f"--{(found[1] or found[3]).replace('_', '-')} {found[2] or found[4]}",
+        re.sub(ignored, "name it with --ignore", str(error)),
+    )

@@ -235,8 +235,7 @@ impl Run {
     /// The beliefs of all factors, one table after another.
     fn factor_beliefs(&self, job: Job) -> Result<Vec<f64>> {
         let model = &self.graph.model;
-        let mut tables =
-            try_zeros(model.groups().map(|(_, group)| group.len() * group.entries).sum())?;
+        let mut tables = try_zeros(model.table_entries())?;
         let (mut rest, mut cavities) = (&mut tables[..], Vec::new());
         for (position, factor) in model.factors().enumerate() {
             job.check_at(position)?;
@@ -272,12 +271,10 @@ fn infer(
         if converged && upper - log_z <= 1e-6 * log_z.abs().max(1.0) { upper } else { log_z };
     let log_z_bounds = [f64::NEG_INFINITY, upper];
     let summary = Summary {
-        method: settings.name,
-        log_z: Some(log_z),
         log_z_bounds,
-        exact: false,
         converged,
         residuals,
+        ..Summary::estimate(settings.name, Some(log_z))
     };
     run.messages.refresh(&mut run.beliefs);
     let (model, nodes, run) =

@@ -8,8 +8,8 @@ use crate::approx::factor_graph::FactorGraph;
 use crate::approx::iteration::{Control, Limits};
 use crate::approx::potentials::Powers;
 use crate::approx::search::dual;
-use crate::model::{Assignment, Beliefs, Evidence, Model, quoted};
-use crate::runtime::{Error, Job, Result, invalid_argument};
+use crate::model::{Assignment, Beliefs, Evidence, Model};
+use crate::runtime::{Error, Job, Result, choice, invalid_argument};
 
 /// The order in which messages are updated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,16 +29,16 @@ impl FromStr for Schedule {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "auto" => Ok(Schedule::Auto),
-            "parallel" => Ok(Schedule::Parallel),
-            "sequential" => Ok(Schedule::Sequential),
-            "residual" => Ok(Schedule::Residual),
-            _ => Err(invalid_argument!(
-                "schedule must be 'auto', 'parallel', 'sequential' or 'residual', not {}",
-                quoted(name)
-            )),
-        }
+        choice(
+            "schedule",
+            &[
+                ("auto", Schedule::Auto),
+                ("parallel", Schedule::Parallel),
+                ("sequential", Schedule::Sequential),
+                ("residual", Schedule::Residual),
+            ],
+            name,
+        )
     }
 }
 

@@ -153,15 +153,7 @@ impl RSP {
                 }
             }
             nodes.truncate(model.variables().state_total());
-            let log_z_bounds = [f64::NEG_INFINITY, f64::INFINITY];
-            let summary = Summary {
-                method: "rsp",
-                log_z: None,
-                log_z_bounds,
-                exact: false,
-                converged: true,
-                residuals: Vec::new(),
-            };
+            let summary = Summary::estimate("rsp", None);
             Ok(Beliefs::new(
                 model.clone(),
                 summary,

@@ -2,8 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::model::quoted;
-use crate::runtime::{Error, Result, invalid_argument};
+use crate::runtime::{Error, Result, choice, invalid_argument};
 
 /// How an edge's GOP graph is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,15 +30,15 @@ impl FromStr for RSPMode {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "cover" => Ok(RSPMode::Cover),
-            "subgraph" => Ok(RSPMode::Subgraph),
-            "faces" => Ok(RSPMode::Faces),
-            _ => Err(invalid_argument!(
-                "mode must be 'cover', 'subgraph' or 'faces', not {}",
-                quoted(name)
-            )),
-        }
+        choice(
+            "mode",
+            &[
+                ("cover", RSPMode::Cover),
+                ("subgraph", RSPMode::Subgraph),
+                ("faces", RSPMode::Faces),
+            ],
+            name,
+        )
     }
 }
 
@@ -47,15 +46,15 @@ impl FromStr for NodeMarginals {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "average" => Ok(NodeMarginals::Average),
-            "bethe" => Ok(NodeMarginals::Bethe),
-            "trw" => Ok(NodeMarginals::TreeReweighted),
-            _ => Err(invalid_argument!(
-                "node_marginals must be 'average', 'bethe' or 'trw', not {}",
-                quoted(name)
-            )),
-        }
+        choice(
+            "node_marginals",
+            &[
+                ("average", NodeMarginals::Average),
+                ("bethe", NodeMarginals::Bethe),
+                ("trw", NodeMarginals::TreeReweighted),
+            ],
+            name,
+        )
     }
 }
 

@@ -183,8 +183,12 @@ pub(in crate::approx) fn solve(
     let (landscape, unconverged) = (Landscape::new(graph, job)?, control.unconverged);
     let (mut best, history) = descend(&landscape, limits, control, job)?;
     if effort > 0.0 && !best.is_optimal() {
-        offer_max_product(graph, &mut best, effort)?;
-        improve(&landscape, &mut best, Goal::Best { effort }, job)?;
+        let searched = offer_max_product(graph, &mut best, effort)
+            .and_then(|()| improve(&landscape, &mut best, Goal::Best { effort }, job));
+        // At a deadline, the best so far stands.
+        searched.or_else(|error| {
+            if matches!(error, crate::Error::TooLarge(_)) { Ok(()) } else { Err(error) }
+        })?;
     }
     if best.is_optimal() {
         control.unconverged = unconverged;

@@ -10,7 +10,7 @@ pub(super) use landscape::{Landscape, decode};
 
 use super::factor_graph::FactorGraph;
 use super::iteration::History;
-use crate::model::Assignment;
+use crate::model::{Assignment, proves};
 use crate::runtime::{Job, Result};
 
 /// The best assignment seen, and the least upper bound on any.
@@ -18,7 +18,7 @@ pub(super) struct Incumbent<'a> {
     graph: &'a FactorGraph,
     pub states: Vec<usize>,
     pub score: f64,
-    bound: f64,
+    pub bound: f64,
 }
 
 impl<'a> Incumbent<'a> {
@@ -37,8 +37,7 @@ impl<'a> Incumbent<'a> {
 
     /// Whether the bound proves the assignment best, up to rounding.
     fn is_optimal(&self) -> bool {
-        self.score > f64::NEG_INFINITY
-            && self.bound - self.score <= 1e-10 * self.score.abs().max(1.0)
+        proves(self.bound, self.score)
     }
 
     /// Searches on, if the assignment has weight zero, for one that has not.

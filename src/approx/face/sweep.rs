@@ -1,0 +1,226 @@
+//! The messages of one run of face BP, and its estimate of log Z.
+
+use std::f64::consts::LN_2;
+use std::ops::Range;
+
+use super::edges::Edges;
+use super::layout::{Layout, Site};
+use super::products::Products;
+use crate::approx::descent::{Kikuchi, Step, Sweeper, Swept};
+use crate::approx::energy::{entropy, expectation};
+use crate::runtime::memory::filled;
+use crate::runtime::{Job, Result};
+use crate::table::math::{compensated_sum, max};
+use crate::table::weight::shares;
+use crate::table::{Halt, Shared, Weight};
+
+const ZERO: f64 = f64::NEG_INFINITY;
+
+/// Updates some edges. No other thread may use them or their cycles.
+pub(super) type Kernel<T> = unsafe fn(Edges<T>, Range<usize>, Step, Job) -> Result<Swept, Halt>;
+
+pub(super) struct Run<'a, T> {
+    kernel: Kernel<T>,
+    layout: &'a Layout<'a>,
+    products: Vec<T>,
+    /// For each edge: its belief, and the log of the one that is held.
+    beliefs: Vec<f64>,
+    held: Vec<f64>,
+    /// For each dart, the log of its edge's marginal on its tail.
+    marginals: Vec<f64>,
+    /// For each node: its log table, less the states that are ruled out; and its held belief.
+    unary: Vec<f64>,
+    held_nodes: Vec<f64>,
+    /// For each site: the logs of its belief and of the held one, its message to the node's other sites, and what it
+    /// adds to each of its edges.
+    sites: Vec<f64>,
+    held_sites: Vec<f64>,
+    outputs: Vec<f64>,
+    terms: Vec<f64>,
+}
+
+impl<'a, T: Weight> Run<'a, T> {
+    /// Uniform messages, with these states of the nodes ruled out.
+    pub fn new(layout: &'a Layout<'a>, ruled_out: &[usize], kernel: Kernel<T>) -> Self {
+        let component = layout.component;
+        let mut run = Run {
+            kernel,
+            layout,
+            products: filled(T::ONE, layout.matrix_entries),
+            beliefs: filled(0.0, component.tables.len()),
+            held: filled(0.0, component.tables.len()),
+            marginals: filled(0.0, layout.dart_starts[layout.site_of.len()]),
+            unary: component.unary.clone(),
+            held_nodes: filled(0.0, component.unary.len()),
+            held_sites: filled(0.0, layout.site_entries),
+            sites: filled(0.0, layout.site_entries),
+            outputs: filled(0.0, layout.site_entries),
+            terms: filled(0.0, layout.site_entries),
+        };
+        ruled_out.iter().for_each(|&state| run.unary[state] = ZERO);
+        run.update_sites(None);
+        run
+    }
+
+    /// Gives each site the belief of its edges, and passes messages among the sites of each node.
+    /// `step` is the sweep that has just run, if any.
+    fn update_sites(&mut self, step: Option<Step>) {
+        let Run { layout, marginals, unary, held_nodes, sites, held_sites, outputs, terms, .. } =
+            self;
+        for (site, darts) in layout.sites.iter().zip(layout.site_darts.iter()) {
+            for state in 0..layout.component.states(site.node as usize).len() {
+                let mut sum = 0.0;
+                for &start in darts {
+                    sum += marginals[start as usize + state];
+                }
+                sites[site.start + state] = site.share * sum;
+            }
+        }
+        let ends_round = step.is_none_or(|step| step.ends_round);
+        if ends_round {
+            held_sites.copy_from_slice(sites);
+        }
+        let term = |site: &Site, input: f64, at: usize| {
+            if sites[at] > ZERO {
+                (input - site.counting_number * held_sites[at]) * site.share
+            } else {
+                ZERO
+            }
+        };
+        for (node, own) in layout.sites_at.iter().enumerate() {
+            let states = layout.component.states(node);
+            if let &[only] = own {
+                let site = &layout.sites[only as usize];
+                for (at, state) in (site.start..).zip(states) {
+                    terms[at] = term(site, unary[state], at);
+                }
+                continue;
+            }
+            // The node counts for 1 less its sites. Only a double loop offsets that.
+            let (inertia, pace) = match step {
+                None => (0.0, 0.0),
+                Some(step) if step.inertia < 1.0 => (0.0, 1.0 / own.len() as f64),
+                Some(_) => (own.len() as f64 - 1.0, 0.5),
+            };
+            let own = || own.iter().map(|&site| &layout.sites[site as usize]);
+            for (offset, state) in states.enumerate() {
+                if unary[state] == ZERO || own().any(|site| sites[site.start + offset] == ZERO) {
+                    unary[state] = ZERO;
+                    own().for_each(|site| terms[site.start + offset] = ZERO);
+                    continue;
+                }
+                let given = unary[state] + inertia * held_nodes[state];
+                let belief = |outputs: &[f64]| {
+                    (given + own().map(|site| outputs[site.start + offset]).sum::<f64>())
+                        / (1.0 + inertia)
+                };
+                let before = belief(outputs);
+                own()
+                    .map(|site| site.start + offset)
+                    .for_each(|at| outputs[at] += pace * (sites[at] - before));
+                let after = belief(outputs);
+                own().for_each(|site| {
+                    terms[site.start + offset] =
+                        term(site, after - outputs[site.start + offset], site.start + offset)
+                });
+                if ends_round {
+                    held_nodes[state] = after;
+                }
+            }
+        }
+    }
+
+    /// The entropy of each cycle's belief: the log of its Z, less the expected logs of its matrices.
+    fn cycle_entropies(&mut self, job: Job) -> Result<Vec<f64>, Halt> {
+        let layout = self.layout;
+        let products = Products { layout, entries: Shared::new(&mut self.products) };
+        let [mut own, mut message, mut rest, mut spare] =
+            [(); 4].map(|()| vec![T::ZERO; layout.most_states.pow(2)]);
+        let mut terms = Vec::new();
+        // SAFETY: the run is borrowed exclusively, and no reference outlives its statement.
+        unsafe {
+            for (&tree, darts) in layout.trees.iter().zip(layout.cycles.iter()) {
+                let shifts = (2..darts.len() as u32).rev().map(|node| products.refresh(tree, node));
+                let shift = shifts.sum::<Result<f64, Halt>>()?;
+                let ((left, columns), (right, rows)) =
+                    (products.node(tree, 2), products.node(tree, 3));
+                let term = |at: usize| left[at].times(right[at % columns * rows + at / columns]);
+                terms.push((0..left.len()).map(term).fold(T::ZERO, T::plus).log() + shift * LN_2);
+            }
+            for edge in 0..layout.floors.len() {
+                job.check_at(edge)?;
+                let len = layout.component.entries(edge).len();
+                for &place in layout.places(edge) {
+                    products.message(place, &mut message[..len], [&mut rest, &mut spare])?;
+                    products.stored(place, &mut own[..len]);
+                    terms.push(-expectation(
+                        shares(&own[..len], &message[..len])
+                            .zip(own.iter().map(|entry| entry.log())),
+                    ));
+                }
+            }
+        }
+        Ok(terms)
+    }
+}
+
+impl<T: Weight> Sweeper for Run<'_, T> {
+    fn sweep(&mut self, step: Step, job: Job) -> Result<Swept, Halt> {
+        let edges = Edges {
+            products: Products { layout: self.layout, entries: Shared::new(&mut self.products) },
+            beliefs: Shared::new(&mut self.beliefs),
+            held: Shared::new(&mut self.held),
+            marginals: Shared::new(&mut self.marginals),
+            terms: &self.terms,
+        };
+        let (colours, kernel, mut residual) = (&self.layout.colours, self.kernel, 0.0);
+        for turn in 0..colours.len() {
+            let blocks = &colours[if step.backward { colours.len() - 1 - turn } else { turn }];
+            // SAFETY: the blocks of one colour share no edge and no cycle.
+            for swept in job.map(blocks.len(), |block| unsafe {
+                kernel(edges, blocks[block].clone(), step, job)
+            })? {
+                match swept {
+                    Swept::Residual(own) => residual = max(own, residual),
+                    end => return Ok(end),
+                }
+            }
+            job.check()?;
+        }
+        self.update_sites(Some(step));
+        Ok(Swept::Residual(residual))
+    }
+
+    fn estimate(&mut self, job: Job) -> Result<Kikuchi, Halt> {
+        let (mut entropies, mut energies) = (self.cycle_entropies(job)?, Vec::new());
+        let (layout, component) = (self.layout, self.layout.component);
+        let mut add = |belief: &[f64], logs: &[f64], counting_number: f64| {
+            energies.push(expectation(belief.iter().copied().zip(logs.iter().copied())));
+            entropies.push(counting_number * entropy(belief));
+        };
+        for edge in 0..layout.floors.len() {
+            let entries = component.entries(edge);
+            add(
+                &self.beliefs[entries.clone()],
+                &component.tables[entries],
+                1.0 - layout.places(edge).len() as f64,
+            );
+        }
+        let nodes = component.node_beliefs(&self.beliefs);
+        for (node, sites) in layout.sites_at.iter().enumerate() {
+            let counting_number = 1.0
+                + sites
+                    .iter()
+                    .map(|&site| layout.sites[site as usize].counting_number - 1.0)
+                    .sum::<f64>();
+            add(
+                &nodes[component.states(node)],
+                &component.unary[component.states(node)],
+                counting_number,
+            );
+        }
+        let [energy, entropy] =
+            [energies, entropies].map(|terms| compensated_sum(terms.into_iter()));
+        Ok(Kikuchi { beliefs: std::mem::take(&mut self.beliefs), energy, entropy })
+    }
+}
