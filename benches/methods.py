@@ -106,7 +106,7 @@ def auto() -> None:
                 )
                 print(f"| {instance.name} |", " | ".join(cells), f"| {error:.1e} | {loopy:.1e} |")
         print(
-            f"{len(ratios)} over {least} s: {geometric_mean(ratios):.2g}, at worst {max(ratios):.2g}"
+            f"{len(ratios)} over {least} s: {geometric_mean(ratios):.2g}, worst {max(ratios):.2g}"
         )
 
 

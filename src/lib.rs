@@ -5,6 +5,7 @@ mod approx;
 mod exact;
 pub mod graph;
 mod io;
+mod learn;
 mod model;
 #[cfg(feature = "python")]
 mod python;
@@ -23,6 +24,10 @@ pub use exact::{
 };
 pub use io::{
     Dialect, Format, from_bytes, read, read_as, read_evidence, to_bytes, write, write_as,
+};
+pub use learn::{
+    Cases, Chunks, Data, Fit, Gradient, Learner, Learning, Prior, Request, Statistics, Wanted, fit,
+    fit_marginals, log_likelihood_gradient, statistics,
 };
 pub use model::{
     Assignment, Beliefs, Evidence, Factor, Key, Model, States, Tables, grid, ising, pairwise,

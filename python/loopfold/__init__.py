@@ -1,4 +1,4 @@
-"""Inference for discrete graphical models: Markov networks, factor graphs and Bayes nets."""
+"""Inference and learning for discrete graphical models: Markov networks and Bayes nets."""
 
 from . import graph
 from ._core import VERSION as _VERSION
@@ -17,6 +17,18 @@ from .errors import (
 )
 from .exact import impute, joint, log_likelihood, marginal_map, predict, sample
 from .files import read, read_evidence, write
+from .learn import (
+    BDeu,
+    Dirichlet,
+    Fit,
+    Gradient,
+    Statistics,
+    fit,
+    fit_marginals,
+    log_likelihood_gradient,
+    statistics,
+    structure,
+)
 from .methods import (
     RSP,
     Auto,
@@ -53,12 +65,16 @@ __all__ = [
     "RSP",
     "Assignment",
     "Auto",
+    "BDeu",
     "Beliefs",
     "ClusterBP",
     "ConvergenceWarning",
+    "Dirichlet",
     "Exact",
     "FaceBP",
     "Factor",
+    "Fit",
+    "Gradient",
     "ImpossibleEvidenceError",
     "InvalidArgumentError",
     "InvalidModelError",
@@ -73,6 +89,7 @@ __all__ = [
     "Predictions",
     "RegionBP",
     "RegionGraph",
+    "Statistics",
     "Survey",
     "Sweep",
     "TooLargeError",
@@ -82,6 +99,8 @@ __all__ = [
     "UnknownVariableError",
     "bethe_free_energy",
     "energy_functional",
+    "fit",
+    "fit_marginals",
     "graph",
     "grid",
     "impute",
@@ -90,6 +109,7 @@ __all__ = [
     "joint",
     "kikuchi_free_energy",
     "log_likelihood",
+    "log_likelihood_gradient",
     "log_probability",
     "log_z",
     "marginal_map",
@@ -103,6 +123,8 @@ __all__ = [
     "set_num_threads",
     "set_simd_level",
     "simd_levels",
+    "statistics",
+    "structure",
     "survey",
     "to_pairwise",
     "write",

@@ -31,6 +31,8 @@ def given(model: _core.Model, evidence: Any, likelihoods: Likelihoods = None) ->
 
 
 def _observations(model: _core.Model, evidence: Any) -> dict[Any, Key] | Integers:
+    if hasattr(evidence, "_as_evidence"):
+        evidence = evidence._as_evidence()
     if hasattr(evidence, "items"):
         return dict(evidence.items())
     if isinstance(evidence, list) and evidence and isinstance(evidence[0], Mapping):

@@ -23,14 +23,14 @@ def folded(text: str) -> str:
     return text.strip().casefold()
 
 
-def _number(value: object) -> float | None:
+def number(value: object) -> float | None:
     try:
         # A comma is a decimal point, unless it could set off thousands.
         text = re.sub(r",(?!\d{3}\b)", ".", value) if isinstance(value, str) else value
-        number = float(text) if isinstance(text, str | Real) else None
+        found = float(text) if isinstance(text, str | Real) else None
     except ValueError:
         return None
-    return number if number is not None and np.isfinite(number) else None
+    return found if found is not None and np.isfinite(found) else None
 
 
 class Matcher:
@@ -40,14 +40,14 @@ class Matcher:
         self._exact = {label: position for position, label in enumerate(labels)}
         self._loose: dict[str | float | None, int] = {}
         for label, position in self._exact.items():
-            for key in {folded(label), _number(label)} - {None}:
+            for key in {folded(label), number(label)} - {None}:
                 self._loose[key] = UNKNOWN if key in self._loose else position
 
     def find(self, text: str) -> int:
         for known, key in (self._exact, text), (self._loose, folded(text)):
             if key in known:
                 return known[key]
-        return self._loose.get(_number(text), UNKNOWN)
+        return self._loose.get(number(text), UNKNOWN)
 
     def state(self, value: object) -> int:
         """The position for a cell. A number is a position only where no label is a number."""
@@ -56,12 +56,12 @@ class Matcher:
             return found if found != UNKNOWN else self.find(str(int(value)))
         if value is None or value != value:
             return BLANK
-        found, number = self.find(str(value)), _number(value)
-        if found != UNKNOWN or number is None or isinstance(value, str):
+        found, amount = self.find(str(value)), number(value)
+        if found != UNKNOWN or amount is None or isinstance(value, str):
             return BLANK if found == UNKNOWN and not str(value).strip() else found
         has_numbers = any(isinstance(key, float) for key in self._loose)
-        is_position = not has_numbers and number.is_integer() and 0 <= number < len(self._exact)
-        return int(number) if is_position else UNKNOWN
+        is_position = not has_numbers and amount.is_integer() and 0 <= amount < len(self._exact)
+        return int(amount) if is_position else UNKNOWN
 
 
 def library_of(rows: Any) -> str | None:
@@ -93,6 +93,19 @@ def factorize(library: str, frame: Any, at: int) -> tuple[Any, list[Any]]:
     column = column.combine_chunks() if hasattr(column, "combine_chunks") else column
     column = column.dictionary_encode()
     return column.indices.cast("int64").fill_null(-1).to_numpy(), column.dictionary.to_pylist()
+
+
+def categories(library: str, frame: Any, at: int) -> list[Any] | None:
+    """The values that a column's type declares, in their order, if it does."""
+    if library == "pandas":
+        declared = getattr(frame.dtypes.iloc[at], "categories", None)
+    elif library == "polars":
+        kind = frame.dtypes[at]
+        declared = kind.categories if isinstance(kind, import_module(library).Enum) else None
+    else:
+        is_ordered = getattr(frame.schema.types[at], "ordered", False)
+        return factorize(library, frame, at)[1] if is_ordered else None
+    return None if declared is None else list(declared)
 
 
 def header(library: str, frame: Any) -> list[str]:
@@ -134,7 +147,10 @@ def cases(model: _core.Model, rows: Any, errors: Errors, ignore: Iterable[str]) 
     for out, (at, variable) in zip(states, columns.items(), strict=True):
         codes, values = factorize(library, rows, at)
         found = [BLANK, *map(Matcher(model.labels(variable)).state, values)]
-        np.take(found, np.add(codes, 1, dtype=np.intp), out=out, mode="clip")
+        if found == list(range(BLANK, len(values))):
+            out[:] = codes
+        else:
+            np.take(found, np.add(codes, 1, dtype=np.intp), out=out, mode="clip")
         if errors == "raise" and UNKNOWN in found and (bad := np.flatnonzero(out == UNKNOWN)).size:
             cause = unknown_label(model, variable, values[codes[bad[0]]])
             raise UnknownStateError(f"row {bad[0]}, {cause}")

@@ -28,6 +28,9 @@ _RANGES: dict[str, tuple[Any, float, float, str]] = {
     "max_nodes": (Integral | None, 2, 2**62, "None or a whole number of at least 2"),
     "max_table_size": (Integral, 1, 2**62, "a whole number of at least 1"),
     "time_limit": (Real, math.ulp(0), 1e9, "above 0 and at most 1e9 seconds"),
+    "l2": (Real, 0, 1e100, "from 0 to 1e100"),
+    "restarts": (Integral, 1, 2**62, "None or a whole number of at least 1"),
+    "seed": (Integral, 0, 2**64 - 1, "a whole number from 0 to 2^64 - 1"),
     "clamp": (Integral | None, 0, 12, "None or a whole number from 0 to 12"),
     "effort": (Real, 0, 1e308, "a finite number of at least 0"),
 }
@@ -45,8 +48,9 @@ class Options:
     name: ClassVar[str]
 
     def __post_init__(self) -> None:
-        for name, value in ((field.name, getattr(self, field.name)) for field in fields(self)):
-            if name in _RANGES:
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if name in _RANGES and not (value is None and field.default is None):
                 kind, least, most, rule = _RANGES[name]
                 if not isinstance(value, kind) or not (value is None or least <= value <= most):
                     raise InvalidArgumentError(f"{name} must be {rule}, not {value!r}")

@@ -115,12 +115,20 @@ class Model:
         """Whether every variable has a checked conditional table and there is no other factor."""
         return self._core.is_bayes_net()
 
+    @property
+    def parameters(self) -> Floats:
+        """The free numbers of the factors, in their order: the row-major logs of each table, and
+        each Ising, Potts or truncated-linear weight. What several factors share comes once.
+        """
+        return self._core.parameters()
+
+    def with_parameters(self, parameters: ArrayLike) -> Model:
+        """The same structure and ties with other `parameters`, as a Markov network."""
+        return Model._wrap(self._core.with_parameters(floats(parameters, "parameters", "count,")))
+
     def log_score(self, assignment: Assignment | Evidence) -> float:
         """The log of the product of all factors, given a state for every variable."""
-        # The states of a marginal MAP are in the order of its query, so it goes by its names.
-        in_order = getattr(assignment, "_targets", None) is None
-        states = getattr(assignment, "states", assignment) if in_order else assignment
-        return self._core.log_score(given(self._core, states))
+        return self._core.log_score(given(self._core, assignment))
 
     def do(self, settings: Mapping[Any, Key]) -> Model:
         """A Bayes net in which each of these variables is cut from its parents and set."""
@@ -152,27 +160,29 @@ class Model:
 class Factor:
     """A read-only view of one factor.
 
-    `scope` has the names of its variables, `log` tells whether it was given as log weights, and
-    `is_cpt` whether it is a checked distribution of its last variable.
+    `scope` has the names of its variables and `shape` their state counts. `log` tells whether
+    it was given as log weights, and `is_cpt` whether it is a checked distribution of its last
+    variable.
     """
 
     def __init__(self, model: _core.Model, position: int) -> None:
         self._model, self._position = model, position
-        scope, self._shape, self.log, self.is_cpt = model.factor(position)
+        scope, shape, self.log, self.is_cpt = model.factor(position)
+        self.shape = tuple(shape)
         self.scope = tuple(model.names(scope))
 
     @cached_property
     def table(self) -> Floats:
         """The weights, with an axis for each variable. Past e^±709, read `log_table` instead."""
-        return frozen(self._model.table(self._position, False)).reshape(self._shape)
+        return frozen(self._model.table(self._position, False)).reshape(self.shape)
 
     @cached_property
     def log_table(self) -> Floats:
         """The natural logs of the weights."""
-        return frozen(self._model.table(self._position, True)).reshape(self._shape)
+        return frozen(self._model.table(self._position, True)).reshape(self.shape)
 
     def __repr__(self) -> str:
-        return f"<Factor on {self.scope}, shape {tuple(self._shape)}>"
+        return f"<Factor on {self.scope}, shape {self.shape}>"
 
 
 class _Factors(Sequence[Factor]):

@@ -9,16 +9,15 @@ the number and the residual of each iteration.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 from . import _core
 from ._evidence import Evidence, Likelihoods, given
+from ._progress import Progress, reporting
 from .methods import Exact, Iterative, Method, Options, options_of
 from .model import Model, Scope, core_of
 from .results import Assignment, Beliefs
 
-Report: TypeAlias = Callable[[int, float], object]
-Progress: TypeAlias = bool | Report | None
 _Answer = TypeVar("_Answer")
 
 
@@ -40,18 +39,10 @@ def _ask(
         options,
         None if init is None else init._core,
     )
-    if progress is not True or not isinstance(options, Iterative):
-        return query((*request, progress if callable(progress) else None))
-
-    from tqdm.auto import tqdm
-
-    with tqdm(total=options.max_iterations, desc=options.name) as bar:
-
-        def advance(_: int, residual: float) -> None:
-            bar.set_postfix_str(f"residual {residual:.1e}", refresh=False)
-            bar.update()
-
-        return query((*request, advance))
+    if not isinstance(options, Iterative) or not progress:
+        return query((*request, None))
+    with reporting(progress, options.name, options.max_iterations) as report:
+        return query((*request, report))
 
 
 def infer(

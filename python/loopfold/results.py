@@ -183,6 +183,10 @@ class Assignment(_ByVariable[str]):
         shape = self._model.grid_shape() if self._targets is None else None
         return frozen(self._core.states().reshape(shape or -1))
 
+    def _as_evidence(self) -> Integers | dict[Key, str]:
+        """Positions are quick, but those of a marginal MAP are in the order of its query."""
+        return self.states if self._targets is None else dict(self)
+
     @property
     def log_score(self) -> float:
         """The log of the product of all factors and likelihoods here; not divided by Z."""

@@ -4,15 +4,7 @@ use ndarray::{ArrayView1, ArrayViewD};
 
 use crate::model::{Evidence, Factor, Model, quoted};
 use crate::runtime::{Result, invalid_argument};
-use crate::table::math::compensated_sum;
-
-/// `Σ p · log`, with 0 · ±inf = 0.
-pub(super) fn expectation(terms: impl Iterator<Item = (f64, f64)>) -> f64 {
-    terms
-        .filter(|&(probability, _)| probability > 0.0)
-        .map(|(probability, log)| probability * log)
-        .sum()
-}
+use crate::table::math::{compensated_sum, expectation};
 
 pub(super) fn entropy<'a>(probabilities: impl IntoIterator<Item = &'a f64>) -> f64 {
     -expectation(probabilities.into_iter().map(|&probability| (probability, probability.ln())))

@@ -46,6 +46,8 @@ pub(crate) enum Outcome {
     Open(f64),
     /// The residual with which it has.
     Last(f64),
+    /// The residual of a method that has not converged and can go no further.
+    Stuck(f64),
     /// There is provably nothing left to do.
     Finished,
 }
@@ -126,6 +128,7 @@ impl Limits {
                         Outcome::Partial(residual)
                         | Outcome::Complete(residual)
                         | Outcome::Open(residual)
+                        | Outcome::Stuck(residual)
                         | Outcome::Last(residual) => residual,
                         Outcome::Finished => 0.0,
                     };
@@ -134,13 +137,14 @@ impl Limits {
                     history.converged = match outcome {
                         Outcome::Partial(_) => settled && strict,
                         Outcome::Complete(_) => settled,
-                        Outcome::Open(_) => false,
+                        Outcome::Open(_) | Outcome::Stuck(_) => false,
                         Outcome::Last(_) | Outcome::Finished => true,
                     };
                     strict = settled
                         || (strict && residual <= 1e3 * self.tolerance)
                         || (self.tolerance > 0.0 && number + 2 == self.max_iterations);
-                    if history.converged || clock.tick(job) {
+                    clock.is_up = matches!(outcome, Outcome::Stuck(_));
+                    if history.converged || clock.is_up || clock.tick(job) {
                         break;
                     }
                 }

@@ -25,6 +25,7 @@ pub use covering_model::covering_model;
 pub use energy::{bethe_free_energy, energy_functional};
 pub use face::FaceBP;
 pub use iteration::{Control, Progress};
+pub(crate) use iteration::{Limits, Outcome};
 pub use mean_field::MeanField;
 pub use pairwise_form::to_pairwise;
 pub use region::{ClusterBP, RegionBP, RegionGraph, Separator, kikuchi_free_energy, region_graph};

@@ -7,7 +7,6 @@ use crate::model::{Factor, Kind};
 use crate::runtime::memory::filled;
 use crate::runtime::{Job, Result};
 use crate::table::math;
-use crate::table::math::survey;
 use crate::table::simd::vectorized;
 use crate::table::{Potential, Scale, Weight};
 
@@ -24,22 +23,6 @@ impl Powers {
     #[inline(always)]
     pub fn of(&self, position: usize) -> f64 {
         self.0.get(position).copied().unwrap_or(1.0)
-    }
-}
-
-/// The least and greatest finite log weights of a factor.
-#[inline]
-pub(super) fn log_range(factor: Factor) -> [f64; 2] {
-    match factor.group.kind {
-        Kind::Dense => {
-            let (range, ..) = survey(factor.parameters(), factor.scale().zero());
-            if factor.scale() == Scale::Log { range } else { range.map(f64::ln) }
-        }
-        Kind::Ising => [-factor.parameters()[0].abs(), factor.parameters()[0].abs()],
-        _ => {
-            let farthest = factor.at_distance(factor.shape()[0].max(factor.shape()[1]) - 1);
-            [farthest.min(0.0), farthest.max(0.0)]
-        }
     }
 }
 
@@ -73,7 +56,7 @@ pub(super) fn convert<W: Weight>(factor: Factor, power: f64, values: &mut Vec<W>
         );
         return same;
     }
-    let (top, table, start) = (log_range(factor)[1], factor.parameters(), values.len());
+    let (top, table, start) = (factor.log_range()[1], factor.parameters(), values.len());
     values.resize(start + table.len(), W::ZERO);
     let pairs = values[start..].iter_mut().zip(table);
     match factor.scale() {

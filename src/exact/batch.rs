@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder, s};
 
-use super::lanes::{Lanes, ROWS};
+use super::lanes::{Lanes, ROWS, Wanted};
 use super::options::Exact;
 use super::plan::{Plan, compile, normalizer};
 use super::program::Task;
@@ -148,12 +148,12 @@ impl<'a> Batch<'a> {
 
         let free = self.plan.as_ref().filter(|plan| plan.observed().is_empty() && count >= 4);
         let lanes = free
-            .map(|plan| Job::run(|job| Lanes::new(plan.blueprint(), model, targets, job)))
+            .map(|plan| {
+                Job::run(|job| Lanes::new(plan.blueprint(), model, Wanted::Variables(targets), job))
+            })
             .transpose()?
             .flatten();
-        if let Some(lanes) = lanes.filter(|lanes| {
-            options.allows((size_of_val(&lanes.slots[..]) * (1 + num_threads())) as u64)
-        }) {
+        if let Some(lanes) = lanes.filter(|lanes| lanes.fits(options)) {
             self.share(count, 128 * ROWS, |piece, job| {
                 let mut slots = lanes.slots.clone();
                 for first in piece.clone().step_by(ROWS) {
@@ -171,7 +171,8 @@ impl<'a> Batch<'a> {
                             });
                         }
                     );
-                    let log_z = lanes.run(&mut slots);
+                    let log_z = lanes.forward(&mut slots);
+                    lanes.reverse(&mut slots);
                     // SAFETY: this piece alone has these rows, in each column.
                     unsafe {
                         (0..len)

@@ -71,6 +71,12 @@ impl Domains {
         true
     }
 
+    /// Undoes [`retain`](Self::retain), given the states that were kept before it.
+    pub fn restore(&mut self, variables: &Variables, variable: usize, states: &[u32]) {
+        self.kept[variables.offsets[variable]..][..states.len()].copy_from_slice(states);
+        self.sizes[variable] = states.len() as u32;
+    }
+
     /// Keeps just this state, whether or not it was kept before.
     pub fn fix(&mut self, variables: &Variables, variable: usize, state: usize) {
         self.kept.resize(variables.state_total(), 0);

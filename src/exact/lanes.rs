@@ -7,14 +7,13 @@ use std::ops::Range;
 
 use super::blueprint::Blueprint;
 use super::load::{Buffer, Loader, Source};
+use super::options::Exact;
 use crate::model::Model;
-use crate::runtime::{Job, Result};
+use crate::runtime::{Job, Result, num_threads};
 use crate::table::simd::vectorized;
 use crate::table::{Halt, Number, Wide};
 
 pub(super) const ROWS: usize = 16;
-/// Past this, lanes outgrow the cache, and the machine's own kernels are faster.
-const MOST_OPERATIONS: f64 = 4e6;
 /// The least weight that is trusted, relative to the largest number of any run.
 const LEAST_WEIGHT: f64 = 1e-200;
 
@@ -47,28 +46,44 @@ struct Node {
     derivative: usize,
 }
 
+/// An entry of a factor: its weight, its derivative's slot, and its own if evidence can change it.
+struct Entry {
+    weight: f64,
+    derivative: usize,
+    value: Option<usize>,
+}
+
+/// Whose marginals a run is for.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted<'a> {
+    Variables(&'a [usize]),
+    /// The plan must have dropped no state.
+    Factors,
+}
+
 pub(super) struct Lanes {
     constants: Vec<f64>,
     /// What a thread's slots start as.
     pub slots: Vec<Lane>,
-    fills: Vec<Fill>,
+    /// The forward pass, and the reverse one.
+    fills: [Vec<Fill>; 2],
+    entries: Vec<Entry>,
     nodes: Vec<Vec<Node>>,
-    roots: Vec<Range<usize>>,
+    /// The slots of each root, and whether as many follow for its derivative.
+    roots: Vec<(Range<usize>, bool)>,
     /// The power of two that the tables were divided by in all.
     shift: f64,
     least: f64,
 }
 
 impl Lanes {
+    /// Past this, lanes outgrow the cache, and the machine's own kernels are faster.
+    pub const MOST_OPERATIONS: f64 = 4e6;
+
     /// `None` if the circuit is too large, or its numbers are.
-    pub fn new(
-        blueprint: &Blueprint,
-        model: &Model,
-        targets: &[usize],
-        job: Job,
-    ) -> Result<Option<Self>> {
+    pub fn new(blueprint: &Blueprint, model: &Model, of: Wanted, job: Job) -> Result<Option<Self>> {
         let Some((_, circuit)) =
-            blueprint.steps.as_ref().filter(|_| blueprint.operations <= MOST_OPERATIONS)
+            blueprint.steps.as_ref().filter(|_| blueprint.operations <= Self::MOST_OPERATIONS)
         else {
             return Ok(None);
         };
@@ -90,6 +105,7 @@ impl Lanes {
         weights.resize(leaves, Vec::new());
         let (mut loader, mut buffer, mut shift) =
             (Loader::default(), Buffer::<Wide>::default(), 0.0);
+        let mut holders = Vec::new();
         for (table, factor) in (variables..).zip(model.factors()) {
             let (entries, _) = loader
                 .copy(Source { model, domains, job }, factor, &mut buffer)
@@ -103,6 +119,7 @@ impl Lanes {
             shift += exponent;
             let holder =
                 if circuit.len(table) == 0 { factor.variables()[0] as usize } else { table };
+            holders.push(holder);
             weights[holder] = entries.iter().map(|entry| entry.divided_by_pow2(exponent)).collect();
         }
 
@@ -118,7 +135,10 @@ impl Lanes {
             }
         }
         let mut wanted = vec![false; tables];
-        targets.iter().for_each(|&target| wanted[target] = true);
+        match of {
+            Wanted::Variables(targets) => targets.iter().for_each(|&target| wanted[target] = true),
+            Wanted::Factors => holders.iter().for_each(|&holder| wanted[holder] = true),
+        }
         for (result, step) in (leaves..).zip(&circuit.steps) {
             wanted[result] = step.inputs.iter().any(|&table| wanted[table as usize]);
         }
@@ -158,11 +178,20 @@ impl Lanes {
         let inputs = steps.clone().rev().flat_map(|step| [(step, 0), (step, 1)]);
         let reverse =
             inputs.filter(|&(step, role)| wanted[circuit.steps[step].inputs[role] as usize]);
-        let fills = steps
-            .map(|step| (step, 2))
-            .chain(reverse)
-            .map(|(step, role)| fill(step, role))
-            .collect();
+        let fills = [
+            steps.map(|step| fill(step, 2)).collect(),
+            reverse.map(|(step, role)| fill(step, role)).collect(),
+        ];
+        let entries_of = |&holder: &usize| {
+            let ([value, derivative], is_node) = (places[holder], holder < variables);
+            weights[holder].iter().enumerate().map(move |(at, &weight)| Entry {
+                weight,
+                derivative: derivative + at,
+                value: is_node.then_some(value + at),
+            })
+        };
+        let entries =
+            holders.iter().filter(|_| matches!(of, Wanted::Factors)).flat_map(entries_of).collect();
         let nodes = (0..variables).map(|variable| {
             let ([value, derivative], weights) = (places[variable], &weights[variable]);
             let node = |(at, state)| Node {
@@ -176,12 +205,15 @@ impl Lanes {
         let roots = circuit
             .roots
             .iter()
-            .map(|&root| places[root as usize][0]..places[root as usize][1])
+            .map(|&root| {
+                (places[root as usize][0]..places[root as usize][1], wanted[root as usize])
+            })
             .collect();
         let lanes = Lanes {
             constants,
             slots,
             fills,
+            entries,
             nodes: nodes.collect(),
             roots,
             shift,
@@ -204,10 +236,14 @@ impl Lanes {
         }
     }
 
-    /// Runs all steps. Returns log Z for each row, or NaN where it is not trusted.
-    pub fn run(&self, slots: &mut [Lane]) -> [f64; ROWS] {
+    /// Whether there is memory for every thread's slots.
+    pub fn fits(&self, options: &Exact) -> bool {
+        options.allows((size_of_val(&self.slots[..]) * (1 + num_threads())) as u64)
+    }
+
+    fn pass(&self, pass: usize, slots: &mut [Lane]) {
         assert_eq!(slots.len(), self.slots.len());
-        vectorized!(for fill in &self.fills {
+        vectorized!(for fill in &self.fills[pass] {
             for (at, pairs) in (fill.start..).zip(fill.pairs.chunks_exact(fill.count)) {
                 let mut sum = Lane([0.0; ROWS]);
                 // SAFETY: `new` made each pair from offsets within a table's own place.
@@ -231,8 +267,13 @@ impl Lanes {
                 slots[at] = sum;
             }
         });
+    }
+
+    /// Returns log Z for each row, or NaN where it is not trusted.
+    pub fn forward(&self, slots: &mut [Lane]) -> [f64; ROWS] {
+        self.pass(0, slots);
         let mut totals = [Wide::ONE.times_pow2(self.shift); ROWS];
-        for root in &self.roots {
+        for (root, _) in &self.roots {
             for (row, total) in totals.iter_mut().enumerate() {
                 let sum: f64 = slots[root.clone()].iter().map(|lane| lane.0[row]).sum();
                 *total = total.times(Wide::from_weight(if sum < self.least { 0.0 } else { sum }));
@@ -241,7 +282,38 @@ impl Lanes {
         totals.map(|total| if total.is_zero() { f64::NAN } else { total.ln() })
     }
 
-    /// After a run, hands over the probabilities of each kept state of a target.
+    pub fn reverse(&self, slots: &mut [Lane]) {
+        self.pass(1, slots);
+    }
+
+    /// After a forward pass, adds each row's marginals of the factors, times its weight, to partial sums.
+    pub fn tally(&self, slots: &mut [Lane], weights: [f64; ROWS], tallies: &mut [[f64; 4]]) {
+        for (root, _) in self.roots.iter().filter(|(_, is_wanted)| *is_wanted) {
+            let sum = |row: usize| slots[root.clone()].iter().map(|lane| lane.0[row]).sum::<f64>();
+            let seed = Lane::of(|row| weights[row] / sum(row).max(self.least));
+            slots[root.end..][..root.len()].fill(seed);
+        }
+        self.reverse(slots);
+        vectorized!(for (entry, tally) in self.entries.iter().zip(tallies) {
+            let mut lane = slots[entry.derivative];
+            if let Some(value) = entry.value {
+                lane = Lane::of(|row| lane.0[row] * slots[value].0[row]);
+            }
+            for (at, sum) in tally.iter_mut().enumerate() {
+                *sum += (lane.0[at] + lane.0[at + 4]) + (lane.0[at + 8] + lane.0[at + 12]);
+            }
+        });
+    }
+
+    /// The counts that the partial sums of [`tally`](Self::tally) stand for.
+    pub fn counts(&self, tallies: &[[f64; 4]]) -> Vec<f64> {
+        let count = |(entry, tally): (&Entry, &[f64; 4])| {
+            tally.iter().sum::<f64>() * if entry.value.is_some() { 1.0 } else { entry.weight }
+        };
+        self.entries.iter().zip(tallies).map(count).collect()
+    }
+
+    /// After both passes, hands over the probabilities of each kept state of a target.
     #[inline(always)]
     pub fn marginal(&self, slots: &[Lane], target: usize, mut store: impl FnMut(usize, Lane)) {
         let weight =

@@ -53,13 +53,7 @@ pub fn compile(model: &Model, observed: &[usize], options: &Exact) -> Result<Pla
             pruned => pruned?,
         };
         observed.iter().for_each(|&variable| domains.fix(model.variables(), variable, 0));
-        let plan = Plan::new(
-            Blueprint::new(model, domains, options, Task::Marginals, true, job)?,
-            options,
-            observed,
-        );
-        plan.program(Task::Marginals, false, job)?;
-        Ok(plan)
+        Plan::reusable(model, domains, observed, options, job)
     })
 }
 
@@ -74,6 +68,40 @@ impl Plan {
             programs: Default::default(),
             prior_log_z: OnceLock::new(),
         }))
+    }
+
+    fn reusable(
+        model: &Model,
+        domains: Domains,
+        observed: Vec<usize>,
+        options: &Exact,
+        job: Job,
+    ) -> Result<Self> {
+        let plan = Plan::new(
+            Blueprint::new(model, domains, options, Task::Marginals, true, job)?,
+            options,
+            observed,
+        );
+        plan.program(Task::Marginals, false, job)?;
+        Ok(plan)
+    }
+
+    /// A plan that assumes nothing of the numbers, so that it can be [bound](Self::bound_to) to any.
+    pub(crate) fn for_structure(model: &Model, options: &Exact) -> Result<Self> {
+        options.check()?;
+        Job::run(|job| {
+            Plan::reusable(model, Domains::full(model.variables()), Vec::new(), options, job)
+        })
+    }
+
+    /// This plan for a model of the same structure, in which no state that it has dropped is possible.
+    pub(crate) fn bound_to(&self, model: Model) -> Plan {
+        Plan(Arc::new(Compiled { model, prior_log_z: OnceLock::new(), ..Compiled::clone(&self.0) }))
+    }
+
+    /// Log Z, and the marginals of all factors, end to end.
+    pub(crate) fn factor_marginals(&self, evidence: &Evidence) -> Result<(f64, Vec<f64>)> {
+        self.marginals(evidence, true).map(|found| (found.total.ln(), found.factors))
     }
 
     /// A plan for this evidence alone: it drops every state that the evidence rules out.
@@ -213,11 +241,7 @@ impl Plan {
             }
         };
         match fits {
-            true => Ok(Plan(Arc::new(Compiled {
-                model,
-                prior_log_z: OnceLock::new(),
-                ..Compiled::clone(&self.0)
-            }))),
+            true => Ok(self.bound_to(model)),
             false => compile(&model, &self.0.observed, &self.0.options),
         }
     }

@@ -1,5 +1,6 @@
 //! Drops the states that evidence and hard zeros rule out (generalized arc consistency).
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 
 use super::domains::Domains;
@@ -38,44 +39,98 @@ pub(super) fn prune(model: &Model, evidence: &Evidence, job: Job) -> Result<Doma
         restrict(*variable as usize, &|state| weights[state] > 0.0)?;
     }
 
-    let groups = model.groups().filter(|(_, group)| group.has_zeros);
-    let constraints: Vec<Factor> = groups.flat_map(|(_, group)| group.factors()).collect();
-    let mut queue: VecDeque<u32> = (0..constraints.len() as u32).collect();
-    let mut queued = vec![true; constraints.len()];
-    let (mut touching, mut support) = (None, Support::default());
-    while let Some(constraint) = queue.pop_front() {
-        let factor = constraints[constraint as usize];
-        job.check_at(queue.len())?;
-        if !support.find(variables, &domains, factor) {
-            let scope = variables.describe(factor.scope());
-            return Err(impossible(
-                evidence,
-                Some(format!("the factor on {scope} is zero at every state that is left")),
-            ));
-        }
-        let mut start = 0;
-        for ((variable, size), &missing) in factor.scope().zip(factor.shape()).zip(&support.missing)
-        {
-            if missing > 0
-                && domains.retain(variables, variable, |state| support.seen[start + state])
-            {
-                let touching = touching.get_or_insert_with(|| {
-                    let pairs = (0..)
-                        .zip(&constraints)
-                        .flat_map(|(i, factor)| factor.variables().iter().map(move |&v| (v, i)));
-                    Lists::grouped(variables.len(), pairs)
-                });
-                queue.extend(
-                    touching[variable]
-                        .iter()
-                        .filter(|&&other| !std::mem::replace(&mut queued[other as usize], true)),
-                );
-            }
-            start += size;
-        }
-        queued[constraint as usize] = false;
+    match Propagator::new(model).run(&mut domains, None, &mut |_, _| {}, job)? {
+        None => Ok(domains),
+        Some(factor) => Err(impossible(
+            evidence,
+            Some(format!(
+                "the factor on {} is zero at every state that is left",
+                variables.describe(factor.scope())
+            )),
+        )),
     }
-    Ok(domains)
+}
+
+/// The factors that have zeros.
+pub(super) struct Propagator<'a> {
+    variables: &'a Variables,
+    constraints: Vec<Factor<'a>>,
+    /// For each variable, its constraints; made on first use.
+    touching: OnceCell<Lists>,
+    queued: Vec<bool>,
+    support: Support,
+    /// How many times a constraint has been looked at.
+    pub work: usize,
+}
+
+impl<'a> Propagator<'a> {
+    pub fn new(model: &'a Model) -> Self {
+        let groups = model.groups().filter(|(_, group)| group.has_zeros);
+        let constraints: Vec<Factor> = groups.flat_map(|(_, group)| group.factors()).collect();
+        Propagator {
+            variables: model.variables(),
+            queued: vec![false; constraints.len()],
+            constraints,
+            touching: OnceCell::new(),
+            support: Support::default(),
+            work: 0,
+        }
+    }
+
+    /// Drops states until each has support, starting from the constraints of one variable or from
+    /// all. `before` is shown each variable that is about to lose some. Returns a factor that is
+    /// left with only zeros, if there is one.
+    pub fn run(
+        &mut self,
+        domains: &mut Domains,
+        from: Option<usize>,
+        before: &mut dyn FnMut(&Domains, usize),
+        job: Job,
+    ) -> Result<Option<Factor<'a>>> {
+        let Propagator { variables, constraints, touching, queued, support, work } = self;
+        let around = |variable: usize| {
+            let pairs = || {
+                (0..).zip(constraints.iter()).flat_map(|(at, factor)| {
+                    factor.variables().iter().map(move |&variable| (variable, at))
+                })
+            };
+            &touching.get_or_init(|| Lists::grouped(variables.len(), pairs()))[variable]
+        };
+        let mut queue: VecDeque<u32> = from.map_or_else(
+            || (0..constraints.len() as u32).collect(),
+            |variable| around(variable).iter().copied().collect(),
+        );
+        queue.iter().for_each(|&constraint| queued[constraint as usize] = true);
+        while let Some(constraint) = queue.pop_front() {
+            let factor = constraints[constraint as usize];
+            *work += 1;
+            job.check_at(*work)?;
+            if !support.find(variables, domains, factor) {
+                queue
+                    .into_iter()
+                    .chain([constraint])
+                    .for_each(|other| queued[other as usize] = false);
+                return Ok(Some(factor));
+            }
+            let mut start = 0;
+            for ((variable, size), &missing) in
+                factor.scope().zip(factor.shape()).zip(&support.missing)
+            {
+                if missing > 0 {
+                    before(domains, variable);
+                    domains.retain(variables, variable, |state| support.seen[start + state]);
+                    queue.extend(
+                        around(variable).iter().filter(|&&other| {
+                            !std::mem::replace(&mut queued[other as usize], true)
+                        }),
+                    );
+                }
+                start += size;
+            }
+            queued[constraint as usize] = false;
+        }
+        Ok(None)
+    }
 }
 
 /// For each state of each variable, whether [`prune`] keeps it; empty if it keeps all.

@@ -31,7 +31,7 @@ impl<'a> Rows<'a> {
         }
     }
 
-    pub(super) fn check(&self, model: &Model) -> Result<()> {
+    pub(crate) fn check(&self, model: &Model) -> Result<()> {
         if self.states.ncols() != self.columns.len() {
             return Err(invalid_argument!(
                 "the rows have {} columns, not {}",
@@ -52,7 +52,7 @@ impl<'a> Rows<'a> {
     }
 
     /// The evidence in the first `columns` cells of a row.
-    pub(super) fn evidence(&self, model: &Model, row: usize, columns: usize) -> Result<Evidence> {
+    pub(crate) fn evidence(&self, model: &Model, row: usize, columns: usize) -> Result<Evidence> {
         let mut evidence = Evidence::new();
         for (&variable, &state) in self.columns.iter().zip(self.states.row(row)).take(columns) {
             match usize::try_from(state) {

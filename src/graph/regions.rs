@@ -69,6 +69,29 @@ impl<'a> Sets<'a> {
         near.into_iter().map(shared).filter(|(_, shared)| shared.len() > 1)
     }
 
+    /// Pairs of sets with what they share, the most first: all that share two variables or more,
+    /// and then a chain through the sets of each variable.
+    pub fn overlaps(&self, job: Job) -> Result<Vec<([usize; 2], Vec<u32>)>> {
+        let mut pairs = Vec::new();
+        for (set, scope) in self.sets.iter().enumerate() {
+            job.check_at(set * 63)?;
+            pairs.extend(
+                self.overlapping(scope)
+                    .filter(|&(other, _)| other < set)
+                    .map(|(other, shared)| ([other, set], shared)),
+            );
+        }
+        pairs.sort_by_key(|(_, shared)| std::cmp::Reverse(shared.len()));
+        for (variable, holders) in (0..).zip(self.holders.iter()) {
+            pairs.extend(
+                holders
+                    .windows(2)
+                    .map(|pair| ([pair[0] as usize, pair[1] as usize], vec![variable])),
+            );
+        }
+        Ok(pairs)
+    }
+
     /// Whether no other set holds this one; of equal sets, the first.
     fn is_maximal(&self, set: usize) -> bool {
         let own = &self.sets[set];
@@ -250,22 +273,7 @@ pub(crate) fn separators(
     variables: usize,
     job: Job,
 ) -> Result<Vec<([usize; 2], Vec<u32>)>> {
-    let (index, mut candidates) = (Sets::new(clusters, variables), Vec::new());
-    for (cluster, scope) in clusters.iter().enumerate() {
-        job.check_at(cluster * 63)?;
-        candidates.extend(
-            index
-                .overlapping(scope)
-                .filter(|&(other, _)| other < cluster)
-                .map(|(other, shared)| ([other, cluster], shared)),
-        );
-    }
-    candidates.sort_by_key(|(_, shared)| std::cmp::Reverse(shared.len()));
-    for (variable, holders) in (0..).zip(index.holders.iter()) {
-        candidates.extend(
-            holders.windows(2).map(|pair| ([pair[0] as usize, pair[1] as usize], vec![variable])),
-        );
-    }
+    let mut candidates = Sets::new(clusters, variables).overlaps(job)?;
     let mut paths = Paths::new(clusters);
     candidates
         .iter_mut()

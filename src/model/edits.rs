@@ -93,21 +93,8 @@ impl Model {
         if !beta.is_finite() {
             return Err(invalid_argument!("an inverse temperature must be finite, not {beta}"));
         }
-        let mut model = self.without_factors();
-        for (_, group) in self.groups() {
-            let logs = group
-                .parameters
-                .iter()
-                .map(|&value| if group.scale == Scale::Log { value } else { value.ln() });
-            let logs = logs.map(|log| if log.is_finite() { beta * log } else { log }).collect();
-            model.push(group.part(0..group.len()).with_parameters(
-                &self.variables,
-                group.kind,
-                Scale::Log,
-                logs,
-            )?)?;
-        }
-        Ok(model)
+        let scaled = |log: f64| if log.is_finite() { beta * log } else { log };
+        self.with_parameters(&Vec::from_iter(self.parameters().into_iter().map(scaled)))
     }
 
     /// A Bayes net in which each observed variable is cut from its parents and set to its state.

@@ -4,6 +4,7 @@ use ndarray::ArrayD;
 
 use super::group::{Group, Kind};
 use crate::table::Scale;
+use crate::table::math::survey;
 
 /// A view of one factor.
 #[derive(Clone, Copy, Debug)]
@@ -38,13 +39,39 @@ impl<'a> Factor<'a> {
     /// Its table, as weights or as their logs.
     pub fn table(&self, scale: Scale) -> ArrayD<f64> {
         let mut values = Vec::with_capacity(self.group.entries);
-        self.extend(0..self.group.entries, &mut values);
+        self.append_table(scale, &mut values);
+        ArrayD::from_shape_vec(self.shape(), values).expect("one value for each entry")
+    }
+
+    /// Appends its row-major table to `values`.
+    pub(crate) fn append_table(&self, scale: Scale, values: &mut Vec<f64>) {
+        let start = values.len();
+        self.extend(0..self.group.entries, values);
         match (self.scale(), scale) {
-            (Scale::Linear, Scale::Log) => values.iter_mut().for_each(|value| *value = value.ln()),
-            (Scale::Log, Scale::Linear) => values.iter_mut().for_each(|value| *value = value.exp()),
+            (Scale::Linear, Scale::Log) => {
+                values[start..].iter_mut().for_each(|value| *value = value.ln())
+            }
+            (Scale::Log, Scale::Linear) => {
+                values[start..].iter_mut().for_each(|value| *value = value.exp())
+            }
             _ => {}
         }
-        ArrayD::from_shape_vec(self.shape(), values).expect("one value for each entry")
+    }
+
+    /// Its least and greatest finite log weights.
+    #[inline]
+    pub(crate) fn log_range(&self) -> [f64; 2] {
+        match self.group.kind {
+            Kind::Dense => {
+                let (range, ..) = survey(self.parameters(), self.scale().zero());
+                if self.scale() == Scale::Log { range } else { range.map(f64::ln) }
+            }
+            Kind::Ising => [-self.parameters()[0].abs(), self.parameters()[0].abs()],
+            _ => {
+                let farthest = self.at_distance(self.shape()[0].max(self.shape()[1]) - 1);
+                [farthest.min(0.0), farthest.max(0.0)]
+            }
+        }
     }
 
     #[inline]

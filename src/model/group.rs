@@ -244,13 +244,20 @@ impl Group {
     }
 
     pub(super) fn with_parameters(
-        self,
+        &self,
         variables: &Variables,
         kind: Kind,
         scale: Scale,
         parameters: Vec<f64>,
     ) -> Result<Self> {
-        Group::checked(variables, (self.scopes, self.shape), self.len, kind, scale, parameters)
+        Group::checked(
+            variables,
+            (self.scopes.clone(), self.shape.clone()),
+            self.len,
+            kind,
+            scale,
+            parameters,
+        )
     }
 
     /// Checks the numbers, of which there must be as many as one factor or all factors need.

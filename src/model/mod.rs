@@ -8,6 +8,7 @@ mod edits;
 mod evidence;
 mod factor;
 mod group;
+mod parameters;
 mod variables;
 
 use std::sync::Arc;

@@ -1,25 +1,23 @@
 //! Methods: their options, and the one-off queries that they answer.
 
-use std::ops::ControlFlow;
-
 use numpy::PyReadonlyArray1;
-use pyo3::import_exception;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::convert::{Given, variables};
 use super::model::Model;
-use super::released;
 use super::results::{Assignment, Beliefs};
+use super::{released, steered};
 use crate::runtime::invalid_argument;
 use crate::{
     Auto, ClusterBP, Control, Evidence, Exact, FaceBP, LoopyBP, MeanField, Method, MiniBucket, RSP,
     RegionBP, Separator, TreeReweighted,
 };
 
-import_exception!(loopfold.errors, ConvergenceWarning);
-
-fn field<'py, T: FromPyObjectOwned<'py>>(options: &Bound<'py, PyAny>, name: &str) -> PyResult<T> {
+pub(super) fn field<'py, T: FromPyObjectOwned<'py>>(
+    options: &Bound<'py, PyAny>,
+    name: &str,
+) -> PyResult<T> {
     options.getattr(name)?.extract().map_err(Into::into)
 }
 
@@ -147,42 +145,15 @@ impl Request<'_> {
         let (py, model) = (model.py(), model.try_borrow()?.0.clone());
         let (evidence, method) = (given.resolve(&model)?, method(&options, &model)?);
         let init = init.as_ref().map(|init| &init.get().0);
-        let (mut raised, mut unconverged) = (None, None);
-        let result = released(py, || {
-            let mut report = |iteration: usize, residual: f64| {
-                raised = progress.as_ref().and_then(|callback| {
-                    Python::attach(|py| callback.call1(py, (iteration, residual)).err())
-                });
-                if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            };
-            let mut control = Control {
-                init,
-                progress: progress.is_some().then_some(&mut report),
-                unconverged: None,
-            };
-            let result = query(&*method, &model, &evidence, &mut control);
-            unconverged = control.unconverged;
-            result
-        });
-        let result = raised.map_or(result, Err)?;
-        if let Some(residual) = unconverged {
-            let name: String = field(&options, "name")?;
-            let advice = match name.as_str() {
-                "auto" => "time_limit",
-                "lbp" | "trw" => "max_iterations, or damping if it oscillates",
-                _ => "max_iterations",
-            };
-            let message = format!(
-                "{name} stopped without converging, at a residual of {residual:.2e}; raise {advice}"
-            );
-            PyErr::warn(
-                py,
-                &py.get_type::<ConvergenceWarning>(),
-                &std::ffi::CString::new(message)?,
-                3,
-            )?;
-        }
-        Ok(result)
+        let name: String = field(&options, "name")?;
+        let advice = match name.as_str() {
+            "auto" => "raise time_limit",
+            "lbp" | "trw" => "raise max_iterations, or damping if it oscillates",
+            _ => "raise max_iterations",
+        };
+        steered(py, [&name, advice], init, progress, |control| {
+            query(&*method, &model, &evidence, control)
+        })
     }
 }
 

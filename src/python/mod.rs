@@ -3,6 +3,7 @@
 mod convert;
 mod errors;
 mod graph;
+mod learn;
 mod method;
 mod model;
 mod plan;
@@ -10,9 +11,14 @@ mod queries;
 mod results;
 
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use pyo3::prelude::*;
+
+use crate::{Beliefs, Control};
+
+pyo3::import_exception!(loopfold.errors, ConvergenceWarning);
 
 /// Runs `work` without the GIL, and stops it if a signal handler raises, as Ctrl-C does.
 fn released<R: Send>(py: Python, work: impl FnOnce() -> crate::Result<R> + Send) -> PyResult<R> {
@@ -28,12 +34,53 @@ fn released<R: Send>(py: Python, work: impl FnOnce() -> crate::Result<R> + Send)
     })
 }
 
+/// [`released`], for work that iterates. It reports to `progress`, and warns if it does not converge.
+fn steered<R: Send>(
+    py: Python,
+    [name, advice]: [&str; 2],
+    init: Option<&Beliefs>,
+    progress: Option<Py<PyAny>>,
+    work: impl FnOnce(&mut Control) -> crate::Result<R> + Send,
+) -> PyResult<R> {
+    let (mut raised, mut unconverged) = (None, None);
+    let result = released(py, || {
+        let mut report = |iteration: usize, residual: f64| {
+            raised = progress.as_ref().and_then(|callback| {
+                Python::attach(|py| callback.call1(py, (iteration, residual)).err())
+            });
+            if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let mut control = Control {
+            init,
+            progress: progress.is_some().then_some(&mut report),
+            unconverged: None,
+        };
+        let result = work(&mut control);
+        unconverged = control.unconverged;
+        result
+    });
+    let result = raised.map_or(result, Err)?;
+    if let Some(residual) = unconverged {
+        let message =
+            format!("{name} stopped without converging, at a residual of {residual:.2e}; {advice}");
+        PyErr::warn(
+            py,
+            &py.get_type::<ConvergenceWarning>(),
+            &std::ffi::CString::new(message)?,
+            3,
+        )?;
+    }
+    Ok(result)
+}
+
 #[pymodule(name = "_core")]
 mod extension {
     use pyo3::prelude::*;
 
     #[pymodule_export]
     use super::graph::{Faces, Graph};
+    #[pymodule_export]
+    use super::learn::{Statistics, fit, fit_marginals, gather, gradient};
     #[pymodule_export]
     use super::method::{infer, log_probability, log_z, map, survey};
     #[pymodule_export]

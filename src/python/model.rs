@@ -208,6 +208,14 @@ impl Model {
         Ok(self.0.factor(position)?.table(scale(log)).into_flat().into_pyarray(py))
     }
 
+    fn parameters<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        self.0.parameters().into_pyarray(py)
+    }
+
+    fn with_parameters(&self, parameters: PyReadonlyArray1<f64>) -> PyResult<Self> {
+        Ok(Model(self.0.with_parameters(&parameters.as_array().to_vec())?))
+    }
+
     fn covering(&self, target: Option<[usize; 2]>) -> PyResult<(Self, Vec<usize>)> {
         Ok(crate::covering_model(&self.0, target)
             .map(|(model, originals)| (Model(model), originals))?)

@@ -16,7 +16,7 @@ use crate::{Exact, Rows};
 pub(super) struct Cases<'py>(PyReadonlyArray2<'py, i64>, Vec<usize>, bool);
 
 impl Cases<'_> {
-    fn rows(&self) -> Rows<'_> {
+    pub fn rows(&self) -> Rows<'_> {
         Rows { states: self.0.as_array(), columns: self.1.clone(), mark_errors: self.2 }
     }
 }

@@ -14,6 +14,11 @@ pub trait Method: Send + Sync {
     /// See [`infer`](crate::infer).
     fn infer(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Beliefs>;
 
+    /// Its options, if it is exact inference; a caller can then plan once for many queries.
+    fn as_exact(&self) -> Option<&Exact> {
+        None
+    }
+
     /// See [`map`](crate::map).
     fn map(
         &self,
@@ -48,6 +53,10 @@ pub trait Method: Send + Sync {
 }
 
 impl Method for Exact {
+    fn as_exact(&self) -> Option<&Exact> {
+        Some(self)
+    }
+
     fn infer(&self, model: &Model, evidence: &Evidence, _: &mut Control) -> Result<Beliefs> {
         beliefs(model, evidence, None, self)
     }

@@ -134,6 +134,29 @@ impl Job<'_> {
         result.expect("the scope passes on a panic of its task")
     }
 
+    /// Runs `piece` on a few ranges that make up `0..count`, in the thread pool if there are several.
+    ///
+    /// Each has at least `least` items, and a result of `entries` numbers. The cut ignores the
+    /// threads, so that sums over the pieces do too. The error is that of the first to fail.
+    pub fn pieces<R: Send>(
+        self,
+        count: usize,
+        least: usize,
+        entries: usize,
+        piece: impl Fn(std::ops::Range<usize>, Job) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        const MOST_PIECES: usize = 32;
+        const MOST_ENTRIES: usize = 1 << 25;
+        let pieces =
+            (count / least.max(1)).min(MOST_ENTRIES / entries.max(1)).clamp(1, MOST_PIECES);
+        let each = |job: Job| {
+            job.map(pieces, |at| {
+                Ok::<_, Error>(piece(count * at / pieces..count * (at + 1) / pieces, job))
+            })
+        };
+        self.parallel_if(pieces > 1, each)?.into_iter().collect()
+    }
+
     /// `item(0), item(1), ...` in that order, whichever threads compute them.
     pub fn map<R: Send, E: Send>(
         self,

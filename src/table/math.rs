@@ -140,6 +140,14 @@ pub(crate) fn compensated_sum(terms: impl Iterator<Item = f64>) -> f64 {
     if sum.is_finite() { sum + lost } else { sum }
 }
 
+/// `Σ p · log`, with 0 · ±inf = 0.
+pub(crate) fn expectation(terms: impl Iterator<Item = (f64, f64)>) -> f64 {
+    terms
+        .filter(|&(probability, _)| probability > 0.0)
+        .map(|(probability, log)| probability * log)
+        .sum()
+}
+
 /// The least and greatest of the values that are not `zero`, whether any is, and whether any is NaN.
 pub(crate) fn survey(values: &[f64], zero: f64) -> ([f64; 2], bool, bool) {
     const WIDTH: usize = 8;

@@ -145,3 +145,25 @@ def test_compare(run, write, tmp_path, capsys):
     assert "1 of 3 files failed" in printed.err
     assert len(printed.out.splitlines()) == 6
     assert "'x' is not an option" in run("compare", grid, "--methods", "lbp:x=1", status=1)
+
+
+def test_fit(run, write, tmp_path):
+    text = "Survey\n\nSex;Smokes;n;note\nm;no;30;x\nm ;yes;20;\nf;no;40,0;\nf;yes;10;\nf;NA;5;\n"
+    table, out = write("t.csv", text), tmp_path / "out.bif"
+    common = "fit", table, "-o", out, "--weights", "N", "--ignore", "note"
+    assert "Fit by em, converged" in run(*common, "--arc", "sex", "smokes", "--blank", "na")
+    model = lf.read(out)
+    assert_close(lf.joint(model, ["Sex", "Smokes"]), np.array([[44, 11], [30, 20]]) / 105, 1e-4)
+    again = tmp_path / "again.loopfold"
+    run("fit", out, table, "-o", again, *common[4:], "--blank", "NA", "--method", "ipf")
+    assert_close(lf.joint(lf.read(again), [0, 1]), lf.joint(model, [0, 1]), 1e-4)
+
+    assert "'NA'; make those cells blank" in run(*common, "--margin", "Sex,Smokes", status=1)
+    assert "line 8: column 'Smokes'" in run("fit", out, *common[1:], status=1)
+    assert "'note' is no variable" in run("fit", out, *common[1:-2], status=1)
+    assert "give a MODEL" in run(*common, status=1)
+    assert "replace the data" in run("fit", out, table, "-o", table, status=1)
+    assert "line 4: the weight 'x'" in run(
+        "fit", out, table, "-o", out, "--weights", "note", status=1
+    )
+    assert table.read_text() == text

@@ -61,3 +61,8 @@ def test_examples(name, expected):
     printed = subprocess.check_output([sys.executable, f"examples/{name}.py"], text=True)
     assert re.search(expected, printed), printed
     assert Path(f"{name}.png").stat().st_size > 5000
+
+
+def test_the_learning_example():
+    printed = subprocess.check_output([sys.executable, "examples/learn.py"], text=True)
+    assert re.search(r"Fit by em, converged.*'yes': 0\.5", printed, re.S), printed

@@ -11,17 +11,17 @@ from collections.abc import Sequence
 
 from .. import __version__, set_num_threads
 from ..errors import ConvergenceWarning, LoopfoldError
-from . import compare, convert, infer, info, output, predict
+from . import compare, convert, fit, infer, info, output, predict
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 1 for bad input, 2 for bad usage."""
     parser = argparse.ArgumentParser(
-        prog="loopfold", description="Inference for discrete graphical models."
+        prog="loopfold", description="Inference and learning for discrete graphical models."
     )
     parser.add_argument("--version", action="version", version=f"loopfold {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (infer, predict, compare, info, convert):
+    for module in (infer, predict, fit, compare, info, convert):
         name = module.__name__.rpartition(".")[2]
         summary = str(module.__doc__).partition(": ")[2]
         command = commands.add_parser(name, help=summary.rstrip("."), description=module.__doc__)

@@ -39,7 +39,7 @@ def for_the_shell(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
     ignored = r"pass ignore=\[.*"
-    as_option = r'method=Exact\((\w+)=([^)]*)\)|\b(dialect|method)="(\w+)"'
+    as_option = r'method=Exact\((\w+)=([^)]*)\)|\b(dialect|method|inference)="(\w+)"'
     return re.sub(
         as_option,
         lambda found: f"--{(found[1] or found[3]).replace('_', '-')} {found[2] or found[4]}",

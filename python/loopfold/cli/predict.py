@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import csv
 import io
-import re
 import sys
 from functools import cache
 from itertools import islice
@@ -13,12 +12,12 @@ from itertools import islice
 import numpy as np
 from tqdm import tqdm
 
-from .._frames import UNKNOWN, Matcher, match_columns, unknown_label
-from ..errors import ImpossibleEvidenceError, InvalidArgumentError, ParseError
+from .._frames import UNKNOWN, Matcher, unknown_label
+from ..errors import ImpossibleEvidenceError, ParseError
 from ..exact import predict
 from ..model import Model, core_of
 from . import inputs
-from .sheet import Sheet, as_text
+from .sheet import Sheet, add_encoding, as_text, by_line, opened
 
 # Rows are read in chunks of about this many probabilities, so a file may be of any length.
 _CHUNK = 2_000_000
@@ -47,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="raise",
         help="mark: give a bad row empty cells and its cause, and go on",
     )
-    parser.add_argument("--encoding", default="utf-8-sig", help="of the CSV; default: UTF-8")
+    add_encoding(parser)
     inputs.add_method(parser, exact_only=True)
 
 
@@ -55,23 +54,13 @@ def run(arguments: argparse.Namespace) -> None:
     model = inputs.load_model(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    try:
-        with open(arguments.rows, encoding=arguments.encoding, newline="") as file:
-            _predict(model, Sheet(file, arguments.rows, Matcher(model.variables)), arguments)
-    except UnicodeError:
-        cause = "is not in the expected encoding; save it as UTF-8, or give --encoding"
-        raise InvalidArgumentError(f"{arguments.rows} {cause}") from None
-    except LookupError as error:
-        if type(error) is not LookupError:
-            raise
-        raise InvalidArgumentError(str(error)) from None
+    with opened(arguments, model.variables) as sheet:
+        _predict(model, sheet, arguments)
 
 
 def _predict(model: Model, sheet: Sheet, arguments: argparse.Namespace) -> None:
     core, method, mark = core_of(model), inputs.method(arguments), arguments.errors == "mark"
-    columns = match_columns(core, sheet.header, arguments.ignore)
-    if len(set(columns.values())) < len(columns):
-        raise ParseError(arguments.rows, sheet.line, "two columns name the same variable")
+    columns = sheet.variables(model, sheet.header, arguments.ignore)
     state_of = {at: cache(Matcher(model.states(v)).state) for at, v in columns.items()}
     copied = [at for at in range(len(sheet.header)) if at not in columns]
     writer, rows = csv.writer(sys.stdout, lineterminator="\n"), sheet.rows(blank_cases=not copied)
@@ -91,7 +80,7 @@ def _predict(model: Model, sheet: Sheet, arguments: argparse.Namespace) -> None:
                     model, states, arguments.target, errors=arguments.errors, method=method
                 )
             except ImpossibleEvidenceError as error:
-                raise _by_line(error, arguments.rows, [line for line, _ in chunk]) from None
+                raise by_line(error, arguments.rows, [line for line, _ in chunk]) from None
             if first:
                 kept = [as_text(sheet.header[at]) for at in copied]
                 writer.writerow([*kept, *found.columns, "log_probability", *["error"] * mark])
@@ -107,9 +96,3 @@ def _predict(model: Model, sheet: Sheet, arguments: argparse.Namespace) -> None:
                     sys.stdout.write(template % tuple(values) + "," * mark + "\n")
             first = False
             bar.update(len(chunk))
-
-
-def _by_line(error: Exception, file: str, lines: list[int]) -> Exception:
-    """An error about a row, as one about its line."""
-    found = re.match(r"row (\d+), (.*)", str(error), re.DOTALL)
-    return error if found is None else ParseError(file, lines[int(found[1])], found[2])

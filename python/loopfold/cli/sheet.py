@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import argparse
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TextIO
 
-from .._frames import UNKNOWN, Matcher
-from ..errors import ParseError
+from .._frames import UNKNOWN, Matcher, match_columns
+from ..errors import InvalidArgumentError, ParseError
+from ..model import Model
 from .output import warn
 
 _SEPARATORS = ",;\t|"
@@ -53,6 +56,13 @@ class Sheet:
         """The last line that was read, from 1."""
         return self._skipped + self._reader.line_num
 
+    def variables(self, model: Model, header: list[str], ignore: list[str]) -> dict[int, int]:
+        """The variable of each of these columns that is not ignored."""
+        columns = match_columns(model._core, header, ignore)
+        if len(set(columns.values())) < len(columns):
+            raise ParseError(self._name, self._skipped + 1, "two columns name the same variable")
+        return columns
+
     def _next(self) -> list[str] | None:
         try:
             return next(self._reader, None)
@@ -80,6 +90,31 @@ class Sheet:
             yield self.line, cells
         if blanks:
             warn(f"{self._name}: left out the empty rows from line {blanks[0]} to the end")
+
+
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", default="utf-8-sig", help="of the CSV; default: UTF-8")
+
+
+@contextmanager
+def opened(arguments: argparse.Namespace, variables: Iterable[str]) -> Iterator[Sheet]:
+    """The sheet of a command's CSV file, whose header names some of these variables."""
+    try:
+        with open(arguments.rows, encoding=arguments.encoding, newline="") as file:
+            yield Sheet(file, arguments.rows, Matcher(variables))
+    except UnicodeError:
+        cause = "is not in the expected encoding; save it as UTF-8, or give --encoding"
+        raise InvalidArgumentError(f"{arguments.rows} {cause}") from None
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+        raise InvalidArgumentError(str(error)) from None
+
+
+def by_line(error: Exception, file: str, lines: list[int]) -> Exception:
+    """An error about a row, as one about its line."""
+    found = re.match(r"row (\d+), (.*)", str(error), re.DOTALL)
+    return error if found is None else ParseError(file, lines[int(found[1])], found[2])
 
 
 def as_text(cell: str) -> str:

@@ -27,7 +27,7 @@ use self::binary::Binary;
 use self::general::General;
 use super::factor_graph::FactorGraph;
 use super::iteration::{Control, History, Limits, Outcome, Turn, check_damping};
-use super::potentials::{Powers, log_range};
+use super::potentials::Powers;
 use super::search::{Incumbent, decode};
 use crate::model::{Assignment, Beliefs, Factor, Summary};
 use crate::runtime::memory::{filled, try_zeros};
@@ -114,7 +114,7 @@ fn span(graph: &FactorGraph, powers: &Powers) -> f64 {
     if loose <= PLAIN_SPAN {
         loose
     } else {
-        widest(&|factor| log_range(factor)[1] - log_range(factor)[0])
+        widest(&|factor| factor.log_range()[1] - factor.log_range()[0])
     }
 }
 
@@ -170,7 +170,7 @@ impl Run {
                 }
             }
             // A zero would be for ever, and no message spans more than its table unless that has zeros.
-            let [least, greatest] = log_range(factor);
+            let [least, greatest] = factor.log_range();
             let span = (greatest - least) / powers.of(position)
                 + if factor.group.has_zeros { 50.0 } else { 0.0 };
             let mut rest = out;

@@ -3,7 +3,7 @@
 
 use fearless_simd::Simd;
 
-use crate::approx::potentials::{Potentials, convert, converted, log_range};
+use crate::approx::potentials::{Potentials, convert, converted};
 use crate::model::Factor;
 use crate::table::math::{self, max, min};
 use crate::table::quads::States;
@@ -285,7 +285,7 @@ pub(in crate::approx) fn log_joint(
     log_cavities: &[f64],
     table: &mut [f64],
 ) {
-    let top = log_range(factor)[1];
+    let top = factor.log_range()[1];
     table
         .iter_mut()
         .enumerate()

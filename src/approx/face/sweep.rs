@@ -7,10 +7,10 @@ use super::edges::Edges;
 use super::layout::{Layout, Site};
 use super::products::Products;
 use crate::approx::descent::{Kikuchi, Step, Sweeper, Swept};
-use crate::approx::energy::{entropy, expectation};
+use crate::approx::energy::entropy;
 use crate::runtime::memory::filled;
 use crate::runtime::{Job, Result};
-use crate::table::math::{compensated_sum, max};
+use crate::table::math::{compensated_sum, expectation, max};
 use crate::table::weight::shares;
 use crate::table::{Halt, Shared, Weight};
 

@@ -14,14 +14,14 @@
 use std::ops::Range;
 
 use crate::approx::descent::{Kikuchi, Step, Sweeper, Swept};
-use crate::approx::energy::{entropy, expectation};
+use crate::approx::energy::entropy;
 use crate::approx::factor_graph::FactorGraph;
 use crate::exact::{Builder, Exact};
 use crate::graph::{Regions, Sets};
 use crate::runtime::memory::{describe_bytes, filled};
 use crate::runtime::{Error, Job, Result};
 use crate::table::math::survey;
-use crate::table::math::{compensated_sum, max};
+use crate::table::math::{compensated_sum, expectation, max};
 use crate::table::weight::{from_logs, softmax, total};
 use crate::table::{Contraction, Halt, Weight};
 

@@ -11,7 +11,7 @@ use super::Incumbent;
 use super::annealing::Walker;
 use super::landscape::Landscape;
 use super::patches::{Patch, Patcher};
-use crate::exact::{Exact, Plan, Task};
+use crate::exact::{Exact, Plan, Task, satisfy};
 use crate::graph::Random;
 use crate::runtime::{Error, Job, Result};
 
@@ -67,6 +67,11 @@ pub(super) fn improve<'a>(
                 return Ok(());
             }
         }
+    }
+    if best.score == f64::NEG_INFINITY
+        && let Some(states) = satisfy(&graph.model, &graph.evidence, &best.states, job)?
+    {
+        best.offer(states);
     }
     let mut walker = Walker::new(landscape, best.states.clone());
     walker.climb(job)?;

@@ -11,7 +11,7 @@ use fearless_simd::dispatch;
 
 use super::{Estimate, Messages, PLAIN_SPAN, Schedule, Sweep};
 use crate::approx::factor_graph::FactorGraph;
-use crate::approx::potentials::{Powers, log_range};
+use crate::approx::potentials::Powers;
 use crate::graph::Lists;
 use crate::model::Factor;
 use crate::runtime::memory::{filled, reserved};
@@ -154,7 +154,7 @@ impl<const MAX: bool> Binary<MAX> {
                              vectors: &mut [Lanes],
                              lanes: std::ops::Range<usize>,
                              copies: usize| {
-                let top = if entries == 1 { factor.entry(0) } else { log_range(factor)[1] };
+                let top = if entries == 1 { factor.entry(0) } else { factor.log_range()[1] };
                 shift += top * copies as f64;
                 for (entry, vector) in vectors[..entries].iter_mut().enumerate() {
                     vector[lanes.clone()].fill(

@@ -1,0 +1,147 @@
+"""A model to fit, from a frame and a list of arcs, edges or margins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import _frames
+from .._arrays import integers
+from ..errors import InvalidArgumentError, InvalidModelError, TooLargeError, UnknownVariableError
+from ..model import Model, States
+
+# The distinct values of a column, and whether their type gives them an order.
+Values = Callable[[int], tuple[list[Any], bool]]
+_LIKELY_BLANKS = {"na", "n/a", "#n/a", "nan", "null", "?"}
+_MOST_ENTRIES = 2**28
+
+
+def structure(
+    rows: Any,
+    *,
+    arcs: Iterable[Iterable[Any]] | None = None,
+    edges: Iterable[Iterable[Any]] | None = None,
+    margins: Iterable[Iterable[Any]] | None = None,
+    states: Mapping[Any, States | None] | None = None,
+) -> Model:
+    """A uniform model to pass to `fit`, on the columns that are named, with the states found there.
+
+    arcs: pairs (parent, child), for a Bayes net.
+    edges: pairs, for a Markov network with a factor on each variable and then on each pair.
+    margins: lists of variables, for a log-linear model with a factor on each.
+    states: labels or a count for some variables, such as hidden ones; or None to add a column that
+        is linked to no other.
+    """
+    library = _frames.library_of(rows)
+    if library is None:
+        array = integers(rows, "an array of rows", InvalidArgumentError)
+        if array.ndim != 2:
+            raise InvalidArgumentError(f"the rows have shape {array.shape}, not (rows, variables)")
+        names = [str(at) for at in range(array.shape[1])]
+        counts = dict(zip(names, (array.max(axis=0, initial=0) + 1).tolist(), strict=True))
+        given = counts | {str(name): own for name, own in (states or {}).items() if own is not None}
+        return from_columns(names, lambda _: ([], False), arcs, edges, margins, given)
+
+    def values(at: int) -> tuple[list[Any], bool]:
+        declared = _frames.categories(library, rows, at)
+        return (
+            (_frames.factorize(library, rows, at)[1], False)
+            if declared is None
+            else (declared, True)
+        )
+
+    return from_columns(_frames.header(library, rows), values, arcs, edges, margins, states or {})
+
+
+def from_columns(
+    header: list[str],
+    values: Values,
+    arcs: Iterable[Iterable[Any]] | None,
+    edges: Iterable[Iterable[Any]] | None,
+    margins: Iterable[Iterable[Any]] | None,
+    states: Mapping[Any, States | None],
+) -> Model:
+    given = [each for each in (arcs, edges, margins) if each is not None]
+    if len(given) != 1:
+        raise InvalidArgumentError("give one of arcs, edges and margins")
+    columns = _frames.Matcher(header)
+
+    def name_of(key: Any) -> str:
+        at = columns.find(str(key))
+        return str(key) if at == _frames.UNKNOWN else header[at]
+
+    scopes = [
+        [name_of(key) for key in ([each] if isinstance(each, str) else each)] for each in given[0]
+    ]
+    if margins is None and (odd := [scope for scope in scopes if len(scope) != 2]):
+        raise InvalidArgumentError(f"an arc or an edge is a pair of variables, not {odd[0]!r}")
+    declared = {name_of(key): own for key, own in states.items()}
+    named = dict.fromkeys([*(name for scope in scopes for name in scope), *declared])
+    model = Model()
+    for name in dict.fromkeys([*(name for name in header if name in named), *named]):
+        own = declared.get(name)
+        if own is None and name not in header:
+            raise UnknownVariableError(
+                f"there is no column {name!r}; if it is hidden, give its states"
+            )
+        model.add_variable(name, _labels(name, *values(header.index(name))) if own is None else own)
+    _add_factors(
+        model, scopes, "arcs" if arcs is not None else "edges" if edges is not None else "margins"
+    )
+    return model
+
+
+def _add_factors(model: Model, scopes: list[list[str]], kind: str) -> None:
+    counts = dict(zip(model.variables, model.state_counts.tolist(), strict=True))
+
+    def ones(scope: list[str]) -> Any:
+        if np.prod([counts[name] for name in scope], dtype=float) > _MOST_ENTRIES:
+            sizes = ", ".join(f"{name!r} ({counts[name]} states)" for name in scope)
+            raise TooLargeError(f"a table on {sizes} would be too large")
+        return np.ones([counts[name] for name in scope])
+
+    if kind == "arcs":
+        parents: dict[str, dict[str, None]] = {name: {} for name in counts}
+        for parent, child in scopes:
+            parents[child][parent] = None
+        for child, own in parents.items():
+            model.add_cpt(child, list(own), ones([*own, child]) / counts[child])
+        return
+    linked = {name for scope in scopes for name in scope} if kind == "margins" else set()
+    distinct = {frozenset(scope): scope for scope in reversed(scopes)}
+    alone = [[name] for name in counts if name not in linked]
+    for scope in [*alone, *(s for s in scopes if distinct[frozenset(s)] is s)]:
+        model.add_factor(scope, ones(scope))
+
+
+def _labels(name: str, values: list[Any], is_declared: bool) -> list[str]:
+    """A column's states: in their declared order, or else numbers by value and then text."""
+    whole = (
+        int(v) if isinstance(v, float) and v.is_integer() else v
+        for v in values
+        if v is not None and v == v
+    )
+    labels = list(dict.fromkeys(text for value in whole if (text := str(value).strip())))
+    if not labels:
+        raise InvalidModelError(f"the column {name!r} is blank throughout; give its states")
+    if is_declared:
+        return labels
+    spellings: dict[object, str] = {}
+    for label in sorted(labels, key=len):
+        number = _frames.number(label)
+        other = spellings.setdefault(_frames.folded(label) if number is None else number, label)
+        if other != label and number is None:
+            raise InvalidModelError(
+                f"the column {name!r} has both {other!r} and {label!r}; give its states, "
+                "with both if they differ or with one if they do not"
+            )
+        if _frames.folded(label) in _LIKELY_BLANKS:
+            raise InvalidModelError(
+                f"the column {name!r} has {label!r}; make those cells blank, "
+                "or give its states if that is one of them"
+            )
+    return [
+        spellings[key] for key in sorted(spellings, key=lambda key: (isinstance(key, str), key))
+    ]
