@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from numbers import Real
+from unicodedata import normalize
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -20,7 +21,7 @@ BLANK, UNKNOWN = -1, -2
 
 
 def folded(text: str) -> str:
-    return text.strip().casefold()
+    return normalize("NFKC", text).strip().casefold()
 
 
 def number(value: object) -> float | None:

@@ -146,7 +146,9 @@ impl Buckets {
             .into_iter()
             .flat_map(|far_first| orders.iter().map(move |order| (order, far_first)))
         {
-            if (order.is_empty() && !far_first)
+            let is_whole = best.as_ref().is_some_and(|best| best.splits == 0);
+            if (is_whole && (!far_first || tables.sizes.len() > SEARCHED_VARIABLES))
+                || (order.is_empty() && !far_first)
                 || (best.is_some() && job.seconds_left() < 0.8 * seconds)
             {
                 continue;

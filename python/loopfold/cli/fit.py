@@ -76,6 +76,9 @@ def run(arguments: argparse.Namespace) -> None:
             raise InvalidArgumentError(
                 f"the column of weights, {arguments.weights!r}, is a variable"
             )
+        if not model and (unused := [name for name in sheet.header if folded(name) not in known | set(map(folded, ignore))]):
+            output.warn(f"left out the columns that the structure does not name: {unused}")
+            ignore += unused
         header, tally = _tally(sheet, ignore, weights, arguments)
         model = model or from_columns(
             header, lambda at: (list({row[at] for row in tally}), False), *links, states
@@ -97,6 +100,10 @@ def run(arguments: argparse.Namespace) -> None:
         raise by_line(error, arguments.rows, [line for line, _ in tally.values()]) from None
     write(found.model, arguments.output)
     print("\n".join(map(output.printable, repr(found).splitlines())))
+    if not arguments.file:
+        # A slip in the file would be a state of its own.
+        found_states = [(name, ", ".join(model.states(name))) for name in model.variables]
+        print(f"\n{output.table([('variable', 'states'), *found_states])}")
 
 
 def _states(text: str) -> tuple[str, int | list[str] | None]:

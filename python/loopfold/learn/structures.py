@@ -131,7 +131,7 @@ def _labels(name: str, values: list[Any], is_declared: bool) -> list[str]:
     spellings: dict[object, str] = {}
     for label in sorted(labels, key=len):
         number = _frames.number(label)
-        other = spellings.setdefault(_frames.folded(label) if number is None else number, label)
+        other = spellings.setdefault(_frames.folded(label).removesuffix(".") if number is None else number, label)
         if other != label and number is None:
             raise InvalidModelError(
                 f"the column {name!r} has both {other!r} and {label!r}; give its states, "

@@ -32,9 +32,9 @@ impl Auto {
         control: &mut Control,
     ) -> Result<Assignment> {
         let budget = Budget::new(self)?;
-        if let Some(best) = budget
-            .exact(|limits| Plan::one_off(model, evidence, limits, Task::Map)?.map(evidence))?
-        {
+        if let Some(best) = budget.exact(model, |limits| {
+            Plan::one_off(model, evidence, limits, Task::Map)?.map(evidence)
+        })? {
             return Ok(best);
         }
         let mut found = Vec::from_iter(by_buckets(model, evidence, &budget)?);

@@ -28,7 +28,7 @@ impl Auto {
         control: &mut Control,
     ) -> Result<Beliefs> {
         let budget = Budget::new(self)?;
-        if let Some(exact) = budget.exact(|limits| beliefs(model, evidence, None, limits))? {
+        if let Some(exact) = budget.exact(model, |limits| beliefs(model, evidence, None, limits))? {
             return Ok(exact.with_factor_limits(evidence, &budget.limits));
         }
         let reduce =
@@ -116,6 +116,7 @@ fn sample(sampler: &Sampler, budget: &Budget, findings: &mut Findings) -> Result
         / sampler.bytes_per_node
         / threads as f64;
     let (mut width, mut kept_width, mut seed) = (widest.min(32.0), 0.0, 0);
+    let mut narrower = Vec::new();
     while width >= 8.0 && !findings.is_settled() {
         let start = Instant::now();
         let wave = |job: Job| {
@@ -128,7 +129,7 @@ fn sample(sampler: &Sampler, budget: &Budget, findings: &mut Findings) -> Result
         let Some(wave) = budget.spend(0.97, wave)? else { break };
         // Much narrower ones would only add noise.
         if width > 3.0 * kept_width && wave.iter().any(Option::is_some) {
-            findings.samples.clear();
+            narrower = std::mem::take(&mut findings.samples);
             kept_width = width;
         }
         findings.bound(wave.iter().flatten().map(|sample| [sample.lower_bound, f64::INFINITY]));
@@ -144,10 +145,14 @@ fn sample(sampler: &Sampler, budget: &Budget, findings: &mut Findings) -> Result
         } else {
             growth(findings.samples.len()).min(1.5)
         };
-        if growth < 0.5 || findings.samples.len() > 256 {
+        if 5.0 * growth * width < kept_width || findings.samples.len() > 256 {
             break;
         }
         width = widest.min(width * growth);
+    }
+    // One alone has no spread.
+    if findings.samples.len() == 1 && !findings.is_settled() {
+        findings.samples.extend(narrower.pop());
     }
     Ok(())
 }

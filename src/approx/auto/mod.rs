@@ -15,6 +15,8 @@ use crate::runtime::{Error, Job, Result, invalid_argument, num_threads, until};
 
 /// A cautious figure for the operations that the exact engine does in a second on one thread.
 const OPERATIONS_A_SECOND: f64 = 6e9;
+/// The least seconds that exact inference takes for each factor.
+const PLANNING_SECONDS: f64 = 2e-7;
 /// The seconds that the reduction takes for each entry of a table.
 const REDUCTION_SECONDS: f64 = 4e-8;
 /// The seconds and the bytes of a pass over mini-buckets, for each entry of their products.
@@ -27,7 +29,7 @@ const BUCKET_BYTES: f64 = 100.0;
 /// Unlike the other methods it goes by the clock, so two runs may differ.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Auto {
-    /// In seconds. It is passed only if that is too short for a single iteration of loopy BP.
+    /// In seconds. If nothing has finished by then, one iteration of loopy BP runs regardless.
     pub time_limit: f64,
     /// The most bytes of tables to hold at once; by default half of the machine's memory.
     pub memory_limit: Option<u64>,
@@ -79,7 +81,14 @@ impl Budget {
     }
 
     /// Tries an exact query, leaving some time in case its cost was misjudged.
-    fn exact<R>(&self, query: impl FnOnce(&Exact) -> Result<R>) -> Result<Option<R>> {
+    fn exact<R>(
+        &self,
+        model: &Model,
+        query: impl FnOnce(&Exact) -> Result<R>,
+    ) -> Result<Option<R>> {
+        if model.factor_count() as f64 * PLANNING_SECONDS > self.seconds() {
+            return Ok(None);
+        }
         let operations = 0.7 * self.seconds() * OPERATIONS_A_SECOND * (num_threads() as f64).sqrt();
         self.spend(0.85, |_| {
             query(&Exact { max_operations: Some(operations.max(1e4)), ..self.limits.clone() })

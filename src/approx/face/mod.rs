@@ -26,6 +26,9 @@ use crate::table::simd::level;
 use crate::table::weight::{mixture, softmax};
 use crate::table::{Linear, Wide};
 
+/// The most cycles through one edge, at each try. Each beyond the first slows the edge down.
+const MOST_CYCLES: [u32; 4] = [6, 4, 2, 1];
+
 /// Generalized BP on a pairwise model, with its faces or its shortest cycles as regions.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FaceBP {
@@ -167,7 +170,7 @@ impl FaceBP {
     ) -> Result<(Summary, Vec<Option<Solution>>)> {
         let mut summary = Summary::estimate("face_bp", None);
         let mut solutions = Vec::from_iter(components.iter().map(|_| None::<Solution>));
-        for most in [u32::MAX, 4, 2, 1] {
+        for most in MOST_CYCLES {
             let pending = Vec::from_iter(
                 (0..components.len())
                     .filter(|&at| !solutions[at].as_ref().is_some_and(|found| found.is_sound)),
@@ -176,7 +179,7 @@ impl FaceBP {
             if pending.is_empty() || max_iterations == 0 {
                 break;
             }
-            if most < u32::MAX {
+            if most < MOST_CYCLES[0] {
                 summary.notes = vec![
                     "it found no sound fixed point with all cycles, so some were dropped".into(),
                 ];

@@ -1,8 +1,23 @@
 //! The matrix products around the cycles: Operation B, again and again.
 
 use super::layout::{Layout, Matrix, Place};
-use crate::table::weight::update;
 use crate::table::{Halt, Shared, Weight};
+
+/// `out = left × right`, with `N` entries of a row in registers at a time. The last run may overlap.
+#[inline(always)]
+fn by_runs<T: Weight, const N: usize>(left: &[T], right: &[T], out: &mut [T], columns: usize) {
+    for (out, left) in out.chunks_exact_mut(columns).zip(left.chunks_exact(right.len() / columns)) {
+        for start in (0..columns).step_by(N).map(|start| start.min(columns - N)) {
+            let mut sums = [T::ZERO; N];
+            for (&weight, row) in left.iter().zip(right.chunks_exact(columns)) {
+                for (sum, &entry) in sums.iter_mut().zip(&row[start..start + N]) {
+                    *sum = weight.mul_add(entry, *sum);
+                }
+            }
+            out[start..start + N].copy_from_slice(&sums);
+        }
+    }
+}
 
 /// Settles `out = left × right`, and returns the power of two that it was divided by.
 #[inline(always)]
@@ -12,17 +27,11 @@ fn multiply<T: Weight>(
     out: &mut [T],
     columns: usize,
 ) -> Result<f64, Halt> {
-    out.fill(T::ZERO);
-    for (out, left) in out.chunks_exact_mut(columns).zip(left.chunks_exact(right.len() / columns)) {
-        for (&weight, right) in left.iter().zip(right.chunks_exact(columns)) {
-            update(
-                out,
-                right,
-                right,
-                #[inline(always)]
-                |sum, entry, _| weight.mul_add(entry, sum),
-            );
-        }
+    match columns {
+        16.. => by_runs::<T, 16>(left, right, out, columns),
+        8.. => by_runs::<T, 8>(left, right, out, columns),
+        4.. => by_runs::<T, 4>(left, right, out, columns),
+        _ => by_runs::<T, 1>(left, right, out, columns),
     }
     T::settle(out)
 }

@@ -14,7 +14,7 @@ use crate::table::math::compensated_sum;
 const LONGEST_CYCLE: usize = 4;
 const MOST_ENTRIES: f64 = 4096.0;
 /// With more cycles than this through the average edge, the free energy is too far from convex.
-/// Each edge then keeps two, as in a planar graph.
+/// Each edge then keeps two, as in a planar graph, and otherwise six.
 const CROWDED: f64 = 2.25;
 
 /// Generalized BP on a region graph, for factors of any arity.
@@ -53,7 +53,7 @@ fn short_cycles(model: &Model, job: Job) -> Result<Lists> {
     let edges = graph.edges().len();
     let all = cycles(&graph, &vec![0.0; edges], LONGEST_CYCLE, job)?;
     let is_crowded = all.items().len() as f64 > CROWDED * edges as f64;
-    for darts in thinned(&all, edges, if is_crowded { 2 } else { u32::MAX }).iter() {
+    for darts in thinned(&all, edges, if is_crowded { 2 } else { 6 }).iter() {
         let mut scope: Vec<u32> = darts.iter().map(|&dart| graph.tail(dart)).collect();
         scope.sort_unstable();
         if scope
