@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src -name '*.rs')
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: demo test test-slow lint bench compare
+.PHONY: demo test test-slow test-package lint bench compare
 
 demo: $(VENV)/built
 	$(BIN)/loopfold info examples/garden.bif
@@ -18,6 +18,10 @@ test: $(VENV)/built $(VENV)/with-dev
 # The corpus instances that take minutes.
 test-slow: $(VENV)/built $(VENV)/with-dev
 	$(BIN)/python -m pytest -m slow
+
+# The wheel, the sdist, a git URL and the crate, each from outside the checkout.
+test-package: $(VENV)/with-dev
+	tests/package.sh $(BIN)/python
 
 lint: $(VENV)/built $(VENV)/with-dev
 	cargo fmt --check

@@ -19,8 +19,8 @@ pub use approx::{
     covering_model, energy_functional, kikuchi_free_energy, region_graph, to_pairwise,
 };
 pub use exact::{
-    Exact, Plan, Predictions, Rows, Survey, Thermal, compile, impute, joint, log_likelihood,
-    marginal_map, predict, sample, survey,
+    Exact, Layer, Plan, Potentials, Predictions, Rows, Survey, Thermal, compile, impute, joint,
+    log_likelihood, marginal_map, predict, sample, survey,
 };
 pub use io::{
     Dialect, Format, from_bytes, read, read_as, read_evidence, to_bytes, write, write_as,

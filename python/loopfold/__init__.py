@@ -1,9 +1,13 @@
 """Inference and learning for discrete graphical models: Markov networks and Bayes nets."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from . import graph
 from ._core import VERSION as _VERSION
 from ._core import num_threads, set_num_threads, set_simd_level, simd_levels
 from .builders import grid, ising, pairwise
+from .convert import from_networkx, from_pgmpy, from_pyagrum, to_networkx, to_pgmpy, to_pyagrum
 from .errors import (
     ConvergenceWarning,
     ImpossibleEvidenceError,
@@ -58,6 +62,19 @@ from .variational import (
     to_pairwise,
 )
 
+if _TYPE_CHECKING:
+    from . import jax as jax
+    from . import plot as plot
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """The modules that need other libraries are imported on first use."""
+        if name in ("jax", "plot", "torch"):
+            return _import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 __version__ = _VERSION
 
 # `map` and `compile` stay out, so that `import *` does not hide the built-ins.
@@ -101,6 +118,9 @@ __all__ = [
     "energy_functional",
     "fit",
     "fit_marginals",
+    "from_networkx",
+    "from_pgmpy",
+    "from_pyagrum",
     "graph",
     "grid",
     "impute",
@@ -126,6 +146,9 @@ __all__ = [
     "statistics",
     "structure",
     "survey",
+    "to_networkx",
     "to_pairwise",
+    "to_pgmpy",
+    "to_pyagrum",
     "write",
 ]

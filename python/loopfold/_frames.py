@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from numbers import Real
-from unicodedata import normalize
 from typing import Any, Literal, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 
@@ -113,9 +113,14 @@ def header(library: str, frame: Any) -> list[str]:
     return [str(name) for name in (frame.column_names if library == "pyarrow" else frame.columns)]
 
 
+def names_of(columns: Iterable[str]) -> tuple[str, ...]:
+    """One name, or several."""
+    return (columns,) if isinstance(columns, str) else tuple(map(str, columns))
+
+
 def match_columns(model: _core.Model, names: list[str], ignore: Iterable[str]) -> dict[int, int]:
     """The variable of each column that is not ignored."""
-    skipped = {ignore} if isinstance(ignore, str) else {str(name) for name in ignore}
+    skipped = set(names_of(ignore))
     matcher = Matcher(model.names(None))
     found = {at: matcher.find(name) for at, name in enumerate(names) if name not in skipped}
     loosely = set(map(folded, skipped))

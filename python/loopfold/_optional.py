@@ -8,6 +8,7 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
+        library = module.partition(".")[0]
         raise ImportError(
-            f"this feature needs {module}; install it, or loopfold with the extra [{extra}]"
+            f"this feature needs {library}; install it, or loopfold with the extra [{extra}]"
         ) from error

@@ -2,7 +2,8 @@
 
 `rows` is a pandas, Polars or Arrow frame of labels with nulls for blanks, or an integer array of
 state positions with -1. A column that is no variable must be listed in `ignore`. A row that is
-impossible or has an unknown label is an error, unless `errors` is "mark".
+impossible or has an unknown label is an error, unless `errors` is "mark". A Dask frame gives a lazy
+Dask frame or series.
 """
 
 from __future__ import annotations

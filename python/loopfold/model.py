@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._arrays import Floats, Integers, floats, frozen, integers, positions, rectangular
+from ._display import SHOWN, brief, html, listed, quoted
 from ._evidence import Evidence, Key, given
 from ._frames import labels_of
 from .errors import InvalidArgumentError, InvalidModelError
@@ -156,6 +157,12 @@ class Model:
         kind = "Bayes net" if self.is_bayes_net and self.factors else "Model"
         return f"<{kind}: {self._core.variable_count():,} variables, {len(self.factors):,} factors>"
 
+    def _repr_html_(self) -> str:
+        count = self._core.variable_count()
+        names = self._core.names(range(min(count, SHOWN)))
+        rows = [(brief(name), listed(self.states(name))) for name in names]
+        return html(repr(self)[1:-1], ["variable", "states"], rows, count - SHOWN)
+
 
 class Factor:
     """A read-only view of one factor.
@@ -182,7 +189,7 @@ class Factor:
         return frozen(self._model.table(self._position, True)).reshape(self.shape)
 
     def __repr__(self) -> str:
-        return f"<Factor on {self.scope}, shape {self.shape}>"
+        return f"<Factor on ({', '.join(map(quoted, self.scope))}), shape {self.shape}>"
 
 
 class _Factors(Sequence[Factor]):

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._arrays import Floats, floats
+from ._display import SHOWN, html, listed
 from ._evidence import Evidence, Likelihoods, given
 from .errors import InvalidArgumentError
 from .methods import Exact, Method, exact_options
@@ -131,6 +132,11 @@ class Plan(Solver):
     def __repr__(self) -> str:
         cost = f"{self.operations:.2g} operations, {self.memory:,} bytes"
         return f"<Plan for {self._model.variable_count():,} variables: width {self.width}, {cost}>"
+
+    def _repr_html_(self) -> str:
+        title, _, cost = repr(self)[1:-1].partition(": ")
+        observed = self._model.names(self._core.observed()[: SHOWN + 1])
+        return html(title, [], [("cost", cost), ("observed", listed(observed) or "none")])
 
 
 def compile(model: Model, observed: Scope | None = None, *, method: Method = "exact") -> Plan:

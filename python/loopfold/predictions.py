@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._arrays import Floats
+from ._display import SHOWN, brief, html
 from ._evidence import Key
 from ._optional import require
 from .errors import UnknownVariableError
@@ -67,3 +69,12 @@ class Predictions(Mapping[Key, Floats]):
 
     def __repr__(self) -> str:
         return f"<Predictions of {len(self):,} variables in {len(self.log_probability):,} rows>"
+
+    def _repr_html_(self) -> str:
+        labels = (
+            brief(f"P({name}={label})") for name in self for label in self._model.labels(name)
+        )
+        rows = self.probabilities[:SHOWN, :SHOWN].tolist()
+        return html(
+            repr(self)[1:-1], list(islice(labels, SHOWN)), rows, len(self.probabilities) - SHOWN
+        )

@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _core as native
 from ._arrays import Floats, Integers, frozen
+from ._display import SHOWN, brief, html, quoted
 from ._evidence import Key
 from ._optional import require
 from .errors import UnknownVariableError
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     import pandas
 
 _Value = TypeVar("_Value")
-_SHOWN = 8
 
 
 class _ByVariable(Mapping[Key, _Value]):
@@ -41,7 +41,7 @@ class _ByVariable(Mapping[Key, _Value]):
 
     def _first_names(self) -> list[str]:
         every = range(len(self)) if self._targets is None else self._targets
-        return self._model.names(list(islice(every, _SHOWN)))
+        return self._model.names(list(islice(every, SHOWN)))
 
     @property
     def method(self) -> str:
@@ -151,14 +151,26 @@ class Beliefs(_ByVariable[Floats]):
         return cast("pandas.DataFrame", require("pandas", "pandas").DataFrame(columns))
 
     def __repr__(self) -> str:
-        lines = [f"Beliefs by {self.method}, log Z = {self.log_z}"]
+        lines = [self._title()]
         for name in self._first_names():
             states = list(zip(self._model.labels(name), self[name], strict=True))
-            shown = ", ".join(f"{label!r}: {p:.4g}" for label, p in states[:_SHOWN])
-            lines.append(f"  {name!r}: {{{shown}{', ...' * (len(states) > _SHOWN)}}}")
-        if len(self) > _SHOWN:
-            lines.append(f"  and {len(self) - _SHOWN:,} more variables")
+            shown = ", ".join(f"{quoted(label)}: {p:.4g}" for label, p in states[:SHOWN])
+            lines.append(f"  {quoted(name)}: {{{shown}{', ...' * (len(states) > SHOWN)}}}")
+        if len(self) > SHOWN:
+            lines.append(f"  and {len(self) - SHOWN:,} more variables")
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        rows = [
+            ("" if state else brief(name), brief(label), float(self[name][state]))
+            for name in self._first_names()
+            for state, label in enumerate(self._model.labels(name)[:SHOWN])
+        ]
+        return html(self._title(), ["variable", "state", "probability"], rows, len(self) - SHOWN)
+
+    def _title(self) -> str:
+        doubt = " (not converged)" * (not self.converged)
+        return f"Beliefs by {self.method}{doubt}, log Z = {self.log_z}"
 
 
 class Assignment(_ByVariable[str]):
@@ -203,6 +215,10 @@ class Assignment(_ByVariable[str]):
         return self._core.optimal()
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{name!r}: {self[name]!r}" for name in self._first_names())
-        more = ", ..." * (len(self) > _SHOWN)
+        shown = ", ".join(f"{quoted(name)}: {quoted(self[name])}" for name in self._first_names())
+        more = ", ..." * (len(self) > SHOWN)
         return f"Assignment by {self.method}, log score = {self.log_score}\n  {{{shown}{more}}}"
+
+    def _repr_html_(self) -> str:
+        rows = [(brief(name), brief(self[name])) for name in self._first_names()]
+        return html(repr(self).splitlines()[0], ["variable", "state"], rows, len(self) - SHOWN)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable
+from functools import partial
 from operator import index
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from . import _core, _frames
+from . import _core, _dask, _frames
 from ._arrays import Floats, Integers
 from ._evidence import Evidence, Likelihoods, given
 from ._frames import Errors
+from ._optional import require
 from .errors import InvalidArgumentError
 from .methods import Exact
 from .model import Scope
@@ -26,6 +28,9 @@ class Solver:
     def __init__(self, model: _core.Model, options: Exact, plan: _core.Plan | None = None) -> None:
         self._model, self._options = model.snapshot(), options
         self._solver = _core.Solver(model, options, plan)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Solver, (self._model, self._options)
 
     def joint(
         self, scope: Scope, evidence: Evidence = None, *, likelihoods: Likelihoods = None
@@ -70,6 +75,14 @@ class Solver:
         ignore: Iterable[str] = (),
     ) -> Predictions:
         """See `loopfold.predict`."""
+        if _dask.is_frame(rows):
+            wanted = None if targets is None else self._model.positions(targets)
+            return cast(
+                Predictions,
+                _dask.map_frame(
+                    partial(_predict_frame, self, wanted, errors, _frames.names_of(ignore)), rows
+                ),
+            )
         every = range(self._model.variable_count())
         wanted = list(every if targets is None else dict.fromkeys(self._model.positions(targets)))
         found = self._solver.predict(_frames.cases(self._model, rows, errors, ignore), wanted)
@@ -80,11 +93,20 @@ class Solver:
         self, rows: Any, *, errors: Errors = "raise", ignore: Iterable[str] = ()
     ) -> Floats:
         """See `loopfold.log_likelihood`."""
+        if _dask.is_frame(rows):
+            return cast(
+                Floats,
+                _dask.map_frame(
+                    partial(_likelihood_series, self, errors, _frames.names_of(ignore)), rows
+                ),
+            )
         return self._solver.log_likelihood(_frames.cases(self._model, rows, errors, ignore))
 
     def impute(self, rows: Any, *, errors: Errors = "raise", ignore: Iterable[str] = ()) -> Any:
         """See `loopfold.impute`."""
-        ignore = ignore if isinstance(ignore, str) else list(ignore)
+        ignore = _frames.names_of(ignore)
+        if _dask.is_frame(rows):
+            return _dask.map_frame(partial(self.impute, errors=errors, ignore=ignore), rows)
         states = self._solver.impute(_frames.cases(self._model, rows, errors, ignore))
         library = _frames.library_of(rows)
         if library is None:
@@ -97,3 +119,14 @@ class Solver:
                 codes, values = _frames.factorize(library, rows, at)
                 labels[unknown, variable] = [str(values[code]) for code in codes[unknown]]
         return _frames.with_columns(library, rows, dict(zip(names, labels.T, strict=True)))
+
+
+def _predict_frame(
+    solver: Solver, targets: Scope | None, errors: Errors, ignore: Iterable[str], rows: Any
+) -> Any:
+    return solver.predict(rows, targets, errors=errors, ignore=ignore).to_frame()
+
+
+def _likelihood_series(solver: Solver, errors: Errors, ignore: Iterable[str], rows: Any) -> Any:
+    found = solver.log_likelihood(rows, errors=errors, ignore=ignore)
+    return require("pandas", "pandas").Series(found, rows.index, name="log_probability")

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::graph::{Hypergraph, Tree};
+use crate::model::Factor;
 use crate::runtime::memory::reserved;
 use crate::runtime::{Job, Result};
 use crate::table::Contraction;
@@ -55,6 +56,13 @@ impl Circuit {
         self.leaf_lens
             .get(table)
             .map_or_else(|| self.shape(table - self.leaves()).lens[2], |&len| len as usize)
+    }
+
+    /// The table that holds the factor at a position: its own, or a node table.
+    #[inline]
+    pub fn holder(&self, position: usize, factor: Factor) -> usize {
+        let own = self.variables + position;
+        if self.leaf_lens[own] == 0 { factor.variables()[0] as usize } else { own }
     }
 
     /// The cost of one pass.

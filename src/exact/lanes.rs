@@ -106,7 +106,7 @@ impl Lanes {
         let (mut loader, mut buffer, mut shift) =
             (Loader::default(), Buffer::<Wide>::default(), 0.0);
         let mut holders = Vec::new();
-        for (table, factor) in (variables..).zip(model.factors()) {
+        for (position, factor) in model.factors().enumerate() {
             let (entries, _) = loader
                 .copy(Source { model, domains, job }, factor, &mut buffer)
                 .map_err(Halt::into_error)?;
@@ -117,8 +117,7 @@ impl Lanes {
                 .reduce(f64::max);
             let exponent = largest.filter(|_| !factor.is_cpt()).unwrap_or(0.0);
             shift += exponent;
-            let holder =
-                if circuit.len(table) == 0 { factor.variables()[0] as usize } else { table };
+            let holder = circuit.holder(position, factor);
             holders.push(holder);
             weights[holder] = entries.iter().map(|entry| entry.divided_by_pow2(exponent)).collect();
         }

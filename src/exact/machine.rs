@@ -113,10 +113,7 @@ impl<'a, T: Number> Machine<'a, T> {
         for (first, group) in self.source.model.groups() {
             for index in 0..group.len() {
                 let factor = Factor { group, index };
-                let mut table = circuit.variables + first + index;
-                if circuit.leaf_lens[table] == 0 {
-                    table = factor.variables()[0] as usize;
-                }
+                let table = circuit.holder(first + index, factor);
                 if layout.slots[table] != TRANSIENT {
                     scratch.loader.queue(self.source, factor);
                     batch.push((layout.slots[table], circuit.leaf_lens[table] as usize));

@@ -251,6 +251,11 @@ impl Plan {
         Plan(Arc::new(Compiled { options: options.clone(), ..Compiled::clone(&self.0) }))
     }
 
+    /// The steps of a plan that was compiled, with no variable conditioned on.
+    pub(super) fn circuit(&self) -> &super::Circuit {
+        &self.0.blueprint.steps.as_ref().expect("a compiled plan has steps").1
+    }
+
     pub(super) fn blueprint(&self) -> &Blueprint {
         &self.0.blueprint
     }

@@ -3,6 +3,7 @@
 mod convert;
 mod errors;
 mod graph;
+mod layer;
 mod learn;
 mod method;
 mod model;
@@ -79,6 +80,8 @@ mod extension {
 
     #[pymodule_export]
     use super::graph::{Faces, Graph};
+    #[pymodule_export]
+    use super::layer::Layer;
     #[pymodule_export]
     use super::learn::{Statistics, fit, fit_marginals, gather, gradient};
     #[pymodule_export]

@@ -7,10 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import loopfold as lf
 import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# Other libraries warn of their own future.
+STRICT = ["-Werror", "-Wignore::DeprecationWarning", "-Wignore::FutureWarning"]
 
 
 def blocks(page, language):
@@ -33,7 +37,7 @@ def test_python_blocks(page):
     """A comment after `print(...)` is what that line prints."""
     source = "\n".join(blocks(page, "python"))
     expected = re.findall(r"^\s*print\(.*\)  # (.*)$", source, re.M)
-    printed = subprocess.check_output([sys.executable, "-W", "error", "-c", source], text=True)
+    printed = subprocess.check_output([sys.executable, *STRICT, "-c", source], text=True)
     assert printed.splitlines() == expected
 
 
@@ -53,6 +57,7 @@ def test_shell_blocks(page):
     ("name", "expected"),
     [
         ("denoise", r"\d\d\.\d% noisy, 0\.\d% by loopy BP, 0\.\d% by MAP\n.*optimal: True"),
+        ("temperatures", "closed form: True"),
         ("stereo", r"[5-9]\d\.\d% alone, 0\.\d% by MAP"),
         ("oscillation", r"damping 0: converged False\ndamping 0.5: converged True"),
     ],
@@ -63,6 +68,37 @@ def test_examples(name, expected):
     assert Path(f"{name}.png").stat().st_size > 5000
 
 
-def test_the_learning_example():
-    printed = subprocess.check_output([sys.executable, "examples/learn.py"], text=True)
-    assert re.search(r"Fit by em, converged.*'yes': 0\.5", printed, re.S), printed
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("learn", r"Fit by em, converged.*'yes': 0\.5"),
+        ("crf", r"7\d% by each position alone, [89]\d% by the CRF"),
+        ("rna", r"GOP: True\n\S+\n([ACGU]{33}GAA[ACGU]{37}CCA\n){5}"),
+        ("pictures", r"sweeps of face BP: \d+"),
+    ],
+)
+def test_examples_that_print(name, expected):
+    printed = subprocess.check_output([sys.executable, f"examples/{name}.py"], text=True)
+    assert re.search(expected, printed, re.S), printed
+
+
+def test_the_reference_has_every_public_name():
+    listed = set(
+        re.findall(
+            r"\w+", " ".join(re.findall(r"`(.*?)`", (ROOT / "docs/reference.md").read_text()))
+        )
+    )
+    things = [
+        getattr(module, name) for module in (lf, lf.graph, lf.plot) for name in module.__all__
+    ]
+    things += [lf.map, lf.compile, lf.torch.Layer]
+    names = {thing.__name__.rpartition(".")[2] for thing in things}
+    for kind in (thing for thing in things if isinstance(thing, type)):
+        ours = [base for base in kind.__mro__ if base.__module__.startswith("loopfold")]
+        names |= {
+            name
+            for base in ours
+            for name in (*vars(base), *vars(base).get("__annotations__", ()))
+            if name[0] != "_"
+        }
+    assert names - listed == set()

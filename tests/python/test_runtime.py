@@ -38,7 +38,7 @@ def grid_log_z(_):
     return lf.infer(spin_glass(19, 19)).log_z
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_use_threads():
     lf.set_num_threads(2)
     expected = grid_log_z(None)

@@ -76,7 +76,13 @@ def run(arguments: argparse.Namespace) -> None:
             raise InvalidArgumentError(
                 f"the column of weights, {arguments.weights!r}, is a variable"
             )
-        if not model and (unused := [name for name in sheet.header if folded(name) not in known | set(map(folded, ignore))]):
+        if not model and (
+            unused := [
+                name
+                for name in sheet.header
+                if folded(name) not in known | set(map(folded, ignore))
+            ]
+        ):
             output.warn(f"left out the columns that the structure does not name: {unused}")
             ignore += unused
         header, tally = _tally(sheet, ignore, weights, arguments)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _core, _frames
+from .. import _core, _dask, _frames
 from .._arrays import Floats, rectangular
 from ..errors import InvalidArgumentError, LoopfoldError
 from ..methods import Options
@@ -55,6 +55,10 @@ class Reader:
             raise TypeError(
                 f"the rows must be a frame, an array or chunks, not {type(rows).__name__}"
             )
+        if _dask.is_frame(rows):
+            if not isinstance(self.weights, str | None):
+                raise InvalidArgumentError("with a Dask frame, weights names a column")
+            return lambda model, kind: _dask.total(partial(self.gather, model, kind=kind), rows)
         is_list = isinstance(rows, list | tuple) and not (rows and _is_chunk(rows[0]))
         if is_list or hasattr(rows, "shape") or not (callable(rows) or isinstance(rows, Iterable)):
             return self.table(model, rows)

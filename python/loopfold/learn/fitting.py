@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from .. import _core
 from .._arrays import floats, frozen
+from .._frames import names_of
 from .._progress import Progress, Report, reporting
 from ..methods import Method, Options, options_of
 from ..model import Model, Scope, core_of
@@ -41,9 +42,7 @@ class Learning(Options):
 
 
 def _reader(weights: Weights, ignore: Iterable[str], inference: Method) -> Reader:
-    return Reader(
-        weights, (ignore,) if isinstance(ignore, str) else tuple(ignore), options_of(inference)
-    )
+    return Reader(weights, names_of(ignore), options_of(inference))
 
 
 def _run(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _frames
+from .. import _dask, _frames
 from .._arrays import integers
 from ..errors import InvalidArgumentError, InvalidModelError, TooLargeError, UnknownVariableError
 from ..model import Model, States
@@ -34,6 +34,17 @@ def structure(
     states: labels or a count for some variables, such as hidden ones; or None to add a column that
         is linked to no other.
     """
+    if _dask.is_frame(rows):
+
+        def distinct(at: int) -> tuple[list[Any], bool]:
+            column = rows[rows.columns[at]]
+            if hasattr(column.dtype, "categories") and column.cat.known:
+                return list(column.dtype.categories), True
+            return column.dropna().drop_duplicates().compute().tolist(), False
+
+        return from_columns(
+            list(map(str, rows.columns)), distinct, arcs, edges, margins, states or {}
+        )
     library = _frames.library_of(rows)
     if library is None:
         array = integers(rows, "an array of rows", InvalidArgumentError)
@@ -131,7 +142,9 @@ def _labels(name: str, values: list[Any], is_declared: bool) -> list[str]:
     spellings: dict[object, str] = {}
     for label in sorted(labels, key=len):
         number = _frames.number(label)
-        other = spellings.setdefault(_frames.folded(label).removesuffix(".") if number is None else number, label)
+        other = spellings.setdefault(
+            _frames.folded(label).removesuffix(".") if number is None else number, label
+        )
         if other != label and number is None:
             raise InvalidModelError(
                 f"the column {name!r} has both {other!r} and {label!r}; give its states, "
