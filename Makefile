@@ -25,6 +25,7 @@ test-package: $(VENV)/with-dev
 
 lint: $(VENV)/built $(VENV)/with-dev
 	cargo fmt --check
+	rustfmt --check --edition 2024 fuzz/targets/*.rs
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps
 	$(BIN)/ruff format --check

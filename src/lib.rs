@@ -23,7 +23,8 @@ pub use exact::{
     log_likelihood, marginal_map, predict, sample, survey,
 };
 pub use io::{
-    Dialect, Format, from_bytes, read, read_as, read_evidence, to_bytes, write, write_as,
+    Dialect, Format, from_bytes, read, read_as, read_bytes, read_evidence, to_bytes, write,
+    write_as,
 };
 pub use learn::{
     Cases, Chunks, Data, Fit, Gradient, Learner, Learning, Prior, Request, Statistics, Wanted, fit,

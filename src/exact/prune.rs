@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use super::domains::Domains;
 use crate::graph::Lists;
 use crate::model::{Evidence, Factor, Model, Variables, quoted};
+use crate::runtime::memory::describe_bytes;
 use crate::runtime::{Error, Job, Result};
 
 /// The error for a total weight of zero, with its cause if that is known.
@@ -21,6 +22,16 @@ pub(crate) fn impossible(evidence: &Evidence, cause: Option<String>) -> Error {
 /// The states that agree with the evidence and have a non-zero entry in each of their factors.
 pub(super) fn prune(model: &Model, evidence: &Evidence, job: Job) -> Result<Domains> {
     let variables = model.variables();
+    /// Any method keeps a few numbers for each state.
+    const BYTES_A_STATE: u64 = 32;
+    let bytes = BYTES_A_STATE * variables.state_total() as u64;
+    if !super::Exact::default().allows(bytes / 2) {
+        return Err(Error::TooLarge(format!(
+            "the variables have {} states in all, which would take {} or more",
+            variables.state_total(),
+            describe_bytes(bytes as f64)
+        )));
+    }
     let mut domains = Domains::full(variables);
     let mut restrict = |variable: usize, keep: &dyn Fn(usize) -> bool| {
         domains.retain(variables, variable, keep);

@@ -9,6 +9,7 @@ use crate::table::Scale;
 const PUNCTUATION: &[u8] = b"{}()=;|";
 
 fn next<'a>(cursor: &mut Cursor<'a>) -> Parsed<Word<'a>> {
+    cursor.check()?;
     loop {
         cursor.take_while(|byte| byte.is_ascii_whitespace() || byte == b',');
         let (at, rest) = (cursor.at, cursor.rest());

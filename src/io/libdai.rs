@@ -30,6 +30,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Model> {
         }
         let mut values = vec![f64::NAN; allowance.take(&shape, at)?];
         for _ in 0..cursor.length("the number of entries in a table")? {
+            cursor.check()?;
             let word = cursor.word();
             let (index, len) = (word.count("an entry's index")?, values.len());
             match values.get_mut(index) {

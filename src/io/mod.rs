@@ -123,7 +123,16 @@ pub fn read_as(
     let path = path.as_ref();
     let bytes = text::load(path)?;
     let format = format.map_or_else(|| Format::of(path), Ok)?;
-    text::parse(path, &bytes, |cursor| match format {
+    parse(path, &bytes, format, dialect)
+}
+
+/// Reads a model from the contents of a file that is not gzipped.
+pub fn read_bytes(bytes: &[u8], format: Format, dialect: Option<Dialect>) -> Result<Model> {
+    parse(Path::new("<bytes>"), bytes, format, dialect)
+}
+
+fn parse(path: &Path, bytes: &[u8], format: Format, dialect: Option<Dialect>) -> Result<Model> {
+    text::parse(path, bytes, |cursor| match format {
         Format::Uai => uai::parse(cursor, Scale::Linear, dialect),
         Format::Lg => uai::parse(cursor, Scale::Log, dialect),
         Format::LibDai => libdai::parse(cursor),
@@ -167,5 +176,5 @@ pub fn to_bytes(model: &Model) -> Vec<u8> {
 
 /// The model that [`to_bytes`] was given.
 pub fn from_bytes(bytes: &[u8]) -> Result<Model> {
-    text::parse(Path::new("<bytes>"), bytes, |cursor| native::decode(cursor.bytes))
+    read_bytes(bytes, Format::Native, None)
 }

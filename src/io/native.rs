@@ -153,6 +153,9 @@ impl<'a> Decoder<'a> {
             3 => Kind::TruncatedLinear { cap: self.floats(1)?[0] },
             _ => return damaged("a kind of factor is unknown"),
         };
+        if arity == 0 && len > parameters.max(1 << 16) {
+            return damaged("it has too many factors without variables");
+        }
         let scopes = self
             .take(len, arity.saturating_mul(4))?
             .as_chunks()

@@ -1,14 +1,31 @@
 //! What all readers share: loading a file, splitting it into words, and locating faults.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use crate::model::quoted;
-use crate::runtime::{Error, Result};
+use crate::runtime::{Error, Job, Result};
 use crate::table::Scale;
 
 /// The most bytes that a gzipped file may expand to.
 const MAX_UNZIPPED: u64 = 1 << 31;
+
+/// A file that expands past this is measured before it is kept.
+const KEPT_UNMEASURED: u64 = 1 << 27;
+
+/// Unzips into `out`, and tells if the end came within `most` bytes.
+fn unzip(bytes: &[u8], most: u64, out: &mut impl Write) -> Result<std::io::Result<bool>> {
+    const PIECE: u64 = 1 << 22;
+    let mut decoder = flate2::bufread::MultiGzDecoder::new(bytes);
+    for _ in 0..=most / PIECE {
+        Job::run(|job| job.check())?;
+        match std::io::copy(&mut decoder.by_ref().take(PIECE), out) {
+            Ok(1..) => {}
+            end => return Ok(end.map(|_| true)),
+        }
+    }
+    Ok(Ok(false))
+}
 
 /// A file's bytes, unzipped if need be.
 pub(super) fn load(path: &Path) -> Result<Vec<u8>> {
@@ -17,12 +34,17 @@ pub(super) fn load(path: &Path) -> Result<Vec<u8>> {
         return Ok(bytes);
     }
     let mut unzipped = Vec::new();
-    let cause = match flate2::bufread::MultiGzDecoder::new(&bytes[..])
-        .take(MAX_UNZIPPED + 1)
-        .read_to_end(&mut unzipped)
-    {
-        Ok(len) if len as u64 <= MAX_UNZIPPED => return Ok(unzipped),
-        Ok(_) => "it expands to more than 2 GiB; unzip it first".into(),
+    let mut fits = unzip(&bytes, KEPT_UNMEASURED, &mut unzipped)?;
+    if let Ok(false) = fits {
+        unzipped.clear();
+        fits = unzip(&bytes, MAX_UNZIPPED, &mut std::io::sink())?;
+        if let Ok(true) = fits {
+            fits = unzip(&bytes, MAX_UNZIPPED, &mut unzipped)?;
+        }
+    }
+    let cause = match fits {
+        Ok(true) => return Ok(unzipped),
+        Ok(false) => "it expands to more than 2 GiB; unzip it first".into(),
         Err(error) => format!("the gzip data is damaged or cut short ({error})"),
     };
     Err(Error::Parse { file: path.into(), line: line_of(&unzipped, unzipped.len()), cause })
@@ -54,10 +76,11 @@ pub(super) fn parse<T>(
     parser: impl FnOnce(&mut Cursor) -> Parsed<T>,
 ) -> Result<T> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    parser(&mut Cursor { bytes, at: 0 }).map_err(|Fault { at, cause }| Error::Parse {
-        file: path.into(),
-        line: line_of(bytes, at.min(bytes.trim_ascii_end().len())),
-        cause,
+    Job::run(|job| {
+        parser(&mut Cursor { bytes, at: 0, checked: 0, job }).map_err(|Fault { at, cause }| {
+            let line = line_of(bytes, at.min(bytes.trim_ascii_end().len()));
+            job.check().err().unwrap_or(Error::Parse { file: path.into(), line, cause })
+        })
     })
 }
 
@@ -135,9 +158,22 @@ impl<'a> Word<'a> {
 pub(super) struct Cursor<'a> {
     pub bytes: &'a [u8],
     pub at: usize,
+    /// Where it was at the last [`check`](Self::check).
+    checked: usize,
+    job: Job<'a>,
 }
 
 impl<'a> Cursor<'a> {
+    /// Fails, once in a while, if the caller has asked to stop.
+    #[inline]
+    pub fn check(&mut self) -> Parsed<()> {
+        if self.at.abs_diff(self.checked) > 1 << 18 {
+            self.checked = self.at;
+            self.job.check().or_else(|error| fault(self.at, error))?;
+        }
+        Ok(())
+    }
+
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
         &self.bytes[self.at..]
@@ -169,6 +205,7 @@ impl<'a> Cursor<'a> {
 
     /// A count of things that each take a word, so that the rest of the file must have room for it.
     pub fn length(&mut self, what: impl std::fmt::Display + Copy) -> Parsed<usize> {
+        self.check()?;
         let word = self.word();
         match word.count(what)? {
             length if length <= self.rest().len() / 2 => Ok(length),

@@ -49,6 +49,7 @@ pub(super) fn parse(cursor: &mut Cursor, scale: Scale, dialect: Option<Dialect>)
         }
         table.values.reserve_exact(len);
         for entry in 1..=len {
+            cursor.check()?;
             table.values.push(
                 cursor
                     .word()

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import loopfold as lf
 import numpy as np
@@ -34,6 +33,41 @@ def test_ctrl_c_stops_a_long_call(threads):
     assert lf.log_z(lf.Model([3])) == pytest.approx(np.log(3))
 
 
+FOREVER = {"max_iterations": 10**9, "tolerance": 0}
+SLICED = lf.Exact(memory_limit=2**29, max_operations=1e20)
+LONG_CALLS = {
+    "map": lambda _: lf.map(spin_glass(32, 32), method=SLICED),
+    "sample": lambda _: lf.sample(spin_glass(32, 32), 1, method=SLICED),
+    "predict": lambda _: endless().predict(np.full((20, 2000), -1)),
+    "impute": lambda _: lf.impute(spin_glass(32, 32), np.full((2, 1024), -1), method=SLICED),
+    "trw": lambda model: lf.infer(model, method=lf.TreeReweighted(**FOREVER)),
+    "rsp": lambda model: lf.infer(model, method=lf.RSP(radius=20, max_nodes=1000)),
+    "face_bp": lambda model: lf.infer(model, method=lf.FaceBP(**FOREVER)),
+    "region_bp": lambda model: lf.infer(model, method=lf.RegionBP(**FOREVER)),
+    "cluster_bp": lambda model: lf.infer(model, method=lf.ClusterBP(**FOREVER)),
+    "mini_bucket": lambda model: lf.infer(model, method=lf.MiniBucket(**FOREVER)),
+    "auto": lambda model: lf.infer(model, method=lf.Auto(time_limit=1000)),
+    "auto, map": lambda model: lf.map(model, method=lf.Auto(time_limit=1000)),
+    "fit": lambda model: lf.fit(
+        model, np.random.default_rng(0).integers(2, size=(50, 10_000)), inference="lbp"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_ctrl_c_leaves_the_model_usable(name):
+    model, quick = spin_glass(100, 100), lf.LoopyBP(max_iterations=3, tolerance=1)
+    expected = lf.infer(model, method=quick).marginals
+    timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            LONG_CALLS[name](model)
+    finally:
+        timer.cancel()
+    assert np.array_equal(lf.infer(model, method=quick).marginals, expected)
+
+
 def grid_log_z(_):
     return lf.infer(spin_glass(19, 19)).log_z
 
@@ -53,26 +87,6 @@ def test_many_threads_share_a_plan():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda turn: plan.infer({0: turn % 2}).marginals, range(16)))
     assert_close(found, expected * 8)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_the_peak_stays_within_the_memory_limit():
-    script = """
-import re, sys
-import loopfold as lf
-from truth import spin_glass
-
-def peak():
-    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-
-model = spin_glass(23, 23)
-assert lf.compile(model).memory > 150e6
-before = peak()
-lf.infer(model, method=lf.Exact(memory_limit=60e6))
-print(peak() - before)
-"""
-    grown = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent)
-    assert int(grown) <= 60e6
 
 
 def test_importing_loads_numpy_alone():

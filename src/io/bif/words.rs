@@ -112,6 +112,7 @@ impl<'a> Words<'a, '_> {
     #[inline]
     pub fn numbers(&mut self, numbers: &mut Vec<f64>) -> Parsed<()> {
         numbers.clear();
+        self.0.check()?;
         while let word = self.next()?
             && word.bytes != b";"
         {

@@ -12,6 +12,51 @@ use crate::table::Scale;
 /// No model needs elements nested deeper than this, and the parser recurses.
 const MAX_DEPTH: usize = 200;
 
+/// The most bytes that entities of the file's own may expand to.
+const MAX_EXPANSION: usize = 1 << 28;
+
+/// Refuses a document that would exhaust the stack or the memory.
+fn check_size(text: &str) -> Parsed<()> {
+    let (mut at, mut depth, references) = (0, 0usize, text.matches('&').count());
+    while let Some(start) = text[at..].find('<').map(|offset| at + offset) {
+        let rest = &text[start..];
+        let past = |end: &str| rest.find(end).map_or(text.len(), |len| start + len + end.len());
+        let mut quote = None;
+        let ends_tag = |byte: u8| {
+            quote = if quote == Some(byte) {
+                None
+            } else {
+                quote.or(b"\"'".contains(&byte).then_some(byte))
+            };
+            quote.is_none() && (byte == b'>' || byte == b'[')
+        };
+        at = match rest.as_bytes() {
+            [_, b'!', b'-', b'-', ..] => {
+                rest[4..].find("-->").map_or(text.len(), |len| start + len + 7)
+            }
+            [_, b'!', b'[', ..] => past("]]>"),
+            [_, b'?', ..] => past("?>"),
+            _ => rest.bytes().position(ends_tag).map_or(text.len(), |len| start + len + 1),
+        };
+        let tag = &text[start..at];
+        if tag.starts_with("<!ENTITY")
+            && (tag[1..].contains(['<', '&'])
+                || tag.len().saturating_mul(references) > MAX_EXPANSION)
+        {
+            return fault(start, "an entity may stand only for a little plain text");
+        }
+        depth = match tag.as_bytes() {
+            [_, b'/', ..] => depth.saturating_sub(1),
+            [_, b'!' | b'?', ..] | [.., b'/', b'>'] => depth,
+            _ => depth + 1,
+        };
+        if depth > MAX_DEPTH {
+            return fault(start, format!("elements nest more than {MAX_DEPTH} deep"));
+        }
+    }
+    Ok(())
+}
+
 /// Runs `read` on the root element, which must have this tag.
 fn with_root<T>(bytes: &[u8], tag: &str, read: impl FnOnce(Node) -> Parsed<T>) -> Parsed<T> {
     // Every byte that is not UTF-8 becomes one mark, so that offsets hold. Names may not have any.
@@ -19,17 +64,7 @@ fn with_root<T>(bytes: &[u8], tag: &str, read: impl FnOnce(Node) -> Parsed<T>) -
         .utf8_chunks()
         .flat_map(|chunk| [chunk.valid(), &"\x7f\x7f\x7f\x7f"[..chunk.invalid().len()]])
         .collect();
-    let mut depth = 0usize;
-    for (at, pair) in bytes.windows(2).enumerate() {
-        match pair {
-            b"</" | b"/>" => depth = depth.saturating_sub(1),
-            [b'<', letter] if letter.is_ascii_alphabetic() && depth == MAX_DEPTH => {
-                return fault(at, format!("elements nest more than {MAX_DEPTH} deep"));
-            }
-            [b'<', letter] if !b"!?".contains(letter) => depth += 1,
-            _ => {}
-        }
-    }
+    check_size(&text)?;
     let start = text.len() - text.trim_ascii_start().len();
     // White space before the declaration goes after it, which keeps every later offset.
     let end = text
