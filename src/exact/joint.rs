@@ -67,7 +67,10 @@ pub fn joint(
     if total.is_zero() {
         Err(impossible(evidence, None))
     } else {
-        Ok(weights.mapv(|weight| weight.share_of(total)))
+        // An exponent past 2^53 loses the total's carries.
+        let shares = weights.mapv(|weight| weight.share_of(total));
+        let sum = shares.sum();
+        Ok(shares / sum)
     }
 }
 

@@ -8,6 +8,7 @@ mod edits;
 mod evidence;
 mod factor;
 mod group;
+mod masks;
 mod parameters;
 mod variables;
 

@@ -71,7 +71,7 @@ impl Model {
     }
 
     /// The same variables, with what `change` makes of each group of factors.
-    fn rebuilt(&self, mut change: impl FnMut(&Group) -> Result<Group>) -> Result<Model> {
+    pub(super) fn rebuilt(&self, mut change: impl FnMut(&Group) -> Result<Group>) -> Result<Model> {
         let mut model = self.without_factors();
         self.groups().try_for_each(|(_, group)| model.push(change(group)?))?;
         Ok(model)

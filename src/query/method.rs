@@ -71,36 +71,38 @@ impl Method for Exact {
 }
 
 /// The approximate methods that give marginals, log Z and an assignment.
-macro_rules! sum_and_max {
-    ($($method:ty),*) => {$(
+fn as_given<R>(model: &Model, mut query: impl FnMut(&Model) -> Result<R>) -> Result<R> {
+    query(model)
+}
+
+/// Each method with how it takes its model, and `map` if it gives assignments too.
+macro_rules! methods {
+    ($($method:ty: $on:path $(, $map:ident)?;)*) => {$(
         impl Method for $method {
             fn infer(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Beliefs> {
-                self.beliefs(model, evidence, control)
+                $on(model, |model| self.beliefs(model, evidence, control))
             }
 
-            fn map(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Assignment> {
-                self.best(model, evidence, control)
-            }
+            $(fn $map(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Assignment> {
+                $on(model, |model| self.best(model, evidence, control))
+            })?
         }
     )*};
 }
-sum_and_max!(LoopyBP, TreeReweighted, MiniBucket, Auto);
-
-/// The methods that give marginals and log Z, but no assignment.
-macro_rules! marginals_only {
-    ($($method:ty),*) => {$(
-        impl Method for $method {
-            fn infer(&self, model: &Model, evidence: &Evidence, control: &mut Control) -> Result<Beliefs> {
-                self.beliefs(model, evidence, control)
-            }
-        }
-    )*};
+methods! {
+    LoopyBP: as_given, map;
+    TreeReweighted: as_given, map;
+    MeanField: as_given;
+    MiniBucket: Model::unmasked, map;
+    Auto: Model::unmasked, map;
+    ClusterBP: Model::unmasked;
+    RegionBP: Model::unmasked;
+    FaceBP: Model::unmasked;
 }
-marginals_only!(MeanField, ClusterBP, RegionBP, FaceBP);
 
 impl Method for RSP {
     fn infer(&self, model: &Model, evidence: &Evidence, _: &mut Control) -> Result<Beliefs> {
-        self.beliefs(model, evidence)
+        model.unmasked(|model| self.beliefs(model, evidence))
     }
 
     fn map(&self, model: &Model, evidence: &Evidence, _: &mut Control) -> Result<Assignment> {

@@ -217,7 +217,8 @@ impl Number for Wide {
 impl Sum for Wide {
     #[inline]
     fn shares(a: &[Self], b: &[Self]) -> impl Iterator<Item = f64> {
-        let total = a.iter().zip(b).fold(Wide::ZERO, |sum, (a, b)| a.mul_add(*b, sum)).settled();
-        a.iter().zip(b).map(move |(a, b)| a.times(*b).share_of(total))
+        // Nothing is settled, because an exponent past 2^53 could not take up the carry.
+        let total = a.iter().zip(b).fold(Wide::ZERO, |sum, (a, b)| a.mul_add(*b, sum));
+        a.iter().zip(b).map(move |(a, b)| a.mul_add(*b, Wide::ZERO).share_of(total))
     }
 }

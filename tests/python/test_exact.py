@@ -158,6 +158,14 @@ def test_a_large_mask_acts_as_a_zero(mask):
     assert lf.map(soft) == lf.map(hard)
 
 
+@pytest.mark.parametrize("log", [1e17, 1e72])
+def test_huge_logs_that_tie_share_the_probability(log):
+    model = lf.Model([3, 2])
+    model.add_factor([0, 1], [[0, 0], [log, log], [log, log]], log=True)
+    assert_close(lf.infer(model).marginals, [[0, 0.5, 0.5], [0.5, 0.5, 0]])
+    assert_close(lf.joint(model, [1, 0]), [[0, 0.25, 0.25]] * 2)
+
+
 def test_large_logs_that_cancel_keep_their_digits():
     model = lf.Model([2])
     for offset in np.random.default_rng(6).integers(1, 10**6, 2000):
