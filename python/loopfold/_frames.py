@@ -99,12 +99,12 @@ def factorize(library: str, frame: Any, at: int) -> tuple[Any, list[Any]]:
 def categories(library: str, frame: Any, at: int) -> list[Any] | None:
     """The values that a column's type declares, in their order, if it does."""
     if library == "pandas":
-        declared = getattr(frame.dtypes.iloc[at], "categories", None)
+        declared = getattr(frame.iloc[:, at].dtype, "categories", None)
     elif library == "polars":
-        kind = frame.dtypes[at]
+        kind = frame.to_series(at).dtype
         declared = kind.categories if isinstance(kind, import_module(library).Enum) else None
     else:
-        is_ordered = getattr(frame.schema.types[at], "ordered", False)
+        is_ordered = getattr(frame.column(at).type, "ordered", False)
         return factorize(library, frame, at)[1] if is_ordered else None
     return None if declared is None else list(declared)
 

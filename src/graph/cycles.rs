@@ -13,6 +13,8 @@ use crate::runtime::{Job, Result};
 
 /// The search around one edge looks at about this many others.
 const MOST_SCANNED: usize = 4000;
+/// A short cycle avoids nodes with more edges than this: regions that share one hardly converge.
+const HUB: usize = 64;
 /// The most candidates that an edge puts forward.
 const CANDIDATES: usize = 8;
 
@@ -52,8 +54,12 @@ fn shortest(graph: &Graph, closeness: &[f64], longest: usize, job: Job) -> Resul
     let (mut found, mut known) = (Lists::default(), FxHashSet::default());
     let (mut level, mut next, mut ends, mut cycle) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let is_hub = |node: u32| darts[node as usize].len() > HUB;
     for (edge, &[u, v]) in (0..).zip(&graph.edges) {
         job.check_at(edge as usize * 63)?;
+        if is_hub(u) || is_hub(v) {
+            continue;
+        }
         let back = 2 * edge + u32::from(darts[u as usize].len() <= darts[v as usize].len());
         let (start, goal) = (graph.tail(back ^ 1), graph.tail(back));
         reached[start as usize] = (edge, 0, back, 0.0);
@@ -72,7 +78,7 @@ fn shortest(graph: &Graph, closeness: &[f64], longest: usize, job: Job) -> Resul
                     let (head, total) =
                         (graph.tail(dart ^ 1), so_far + closeness[dart as usize / 2]);
                     let seen = &mut reached[head as usize];
-                    next.extend((seen.0 != edge).then_some(head));
+                    next.extend((seen.0 != edge && !is_hub(head)).then_some(head));
                     if seen.0 != edge || (seen.1 == steps && total > seen.3) {
                         *seen = (edge, steps, dart, total);
                     }

@@ -54,6 +54,8 @@ pub struct Beliefs {
     pub(crate) compute_factors: FactorMarginals,
     /// Every factor's marginal, and where each starts.
     factors: OnceLock<(Vec<f64>, Vec<usize>)>,
+    /// Each variable with each factor and then each region that has it, in order.
+    holders: OnceLock<Vec<(u32, u32)>>,
     /// The beliefs of the outer regions or clusters, as the tables of a model.
     pub(crate) regions: Model,
     /// What the method would need to go on from here.
@@ -80,6 +82,7 @@ impl Beliefs {
             nodes,
             compute_factors,
             factors: OnceLock::new(),
+            holders: OnceLock::new(),
             regions: Model::new(),
             state: None,
         }
@@ -217,29 +220,47 @@ impl Beliefs {
             &[variable] => return Ok(self.marginal(variable).to_owned().into_dyn()),
             _ => {}
         }
-        let holds_all = |factor: &super::Factor| {
-            scope.iter().all(|&variable| factor.variables().contains(&(variable as u32)))
-        };
-        if let Some((position, factor)) =
-            self.model.factors().enumerate().find(|(_, factor)| holds_all(factor))
-        {
-            return Ok(marginal_on(
-                self.factor_marginal(position)?,
-                &Vec::from_iter(factor.scope()),
-                scope,
-            ));
-        }
-        let Some(region) = self.regions.factors().find(holds_all) else {
+        let Some(position) = self.holder(scope) else {
             let scope = self.model.variables().describe(scope.iter().copied());
             return Err(invalid_argument!(
                 "no factor holds all of {scope}, so their joint marginal was not computed"
             ));
         };
-        Ok(marginal_on(
-            region.table(crate::Scale::Linear).view(),
-            &Vec::from_iter(region.scope()),
-            scope,
-        ))
+        let holder = self.factor_or_region(position);
+        let from = Vec::from_iter(holder.scope());
+        Ok(match position < self.model.factor_count() {
+            true => marginal_on(self.factor_marginal(position)?, &from, scope),
+            false => marginal_on(holder.table(crate::Scale::Linear).view(), &from, scope),
+        })
+    }
+
+    fn factor_or_region(&self, position: usize) -> super::Factor<'_> {
+        match position.checked_sub(self.model.factor_count()) {
+            None => self.model.factor_at(position),
+            Some(region) => self.regions.factor_at(region),
+        }
+    }
+
+    /// The first factor or region that has all of these variables.
+    fn holder(&self, scope: &[usize]) -> Option<usize> {
+        let holders = self.holders.get_or_init(|| {
+            let mut pairs = Vec::new();
+            for (position, factor) in (0..).zip(self.model.factors().chain(self.regions.factors()))
+            {
+                pairs.extend(factor.variables().iter().map(|&variable| (variable, position)));
+            }
+            pairs.sort_unstable();
+            pairs
+        });
+        let start = |variable: usize| holders.partition_point(|pair| (pair.0 as usize) < variable);
+        let fewest = scope
+            .iter()
+            .map(|&variable| start(variable)..start(variable + 1))
+            .min_by_key(|range| range.len())?;
+        holders[fewest].iter().map(|pair| pair.1 as usize).find(|&position| {
+            let held = self.factor_or_region(position);
+            scope.iter().all(|&variable| held.variables().contains(&(variable as u32)))
+        })
     }
 }
 

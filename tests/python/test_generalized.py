@@ -302,3 +302,40 @@ def test_the_pairwise_corpus():
         ratios.append(max(errors[0], 1e-6) / max(errors[1], 1e-6))
     assert np.exp(np.log(ratios).mean()) < 0.1
     assert max(ratios) <= 1.01
+
+
+@pytest.mark.parametrize("method", ["face_bp", "region_bp"])
+def test_hubs_do_not_stall_a_run(method):
+    rng, edges = np.random.default_rng(0), np.array(list(np.ndindex(4, 300))) + np.array([0, 4])
+    model = lf.ising(rng.normal(size=304), edges, 0.01 * rng.normal(size=len(edges)))
+    found = lf.infer(model, method=method)
+    assert found.converged
+    # Every cycle passes a hub, so none is a region.
+    assert abs(found.marginals - lf.infer(model, method="lbp").marginals).max() < 1e-5
+
+
+def test_a_slow_hub_is_not_called_converged():
+    rng = np.random.default_rng(0)
+    edges = np.r_[
+        np.array(list(np.ndindex(4, 300))) + np.array([0, 4]), np.array(lattice(3, 3)) + 4
+    ]
+    model = lf.ising(rng.normal(size=304), edges, 0.01 * rng.normal(size=len(edges)))
+    found, settled = (lf.infer(model, method=lf.FaceBP(tolerance=t)) for t in (1e-6, 1e-9))
+    assert abs(found.marginals - settled.marginals).max() < 2e-5
+
+
+@pytest.mark.parametrize("mask", [-1e15, -1e30, np.finfo(float).min])
+@pytest.mark.parametrize(
+    "method",
+    [lf.FaceBP(), lf.RegionBP(), lf.ClusterBP(max_table_size=27), lf.MiniBucket(max_table_size=27)],
+    ids=lambda method: method.name,
+)
+def test_a_large_mask_acts_as_a_zero(method, mask):
+    rng, edges = np.random.default_rng(5), lattice(5, 5)
+    unary, tables = rng.normal(size=(25, 3)), rng.normal(size=(len(edges), 3, 3)) / 2
+    unary[::3, 0], tables[rng.random(tables.shape) < 0.1] = -np.inf, -np.inf
+    hard = lf.infer(lf.pairwise(unary, edges, tables, log=True), method=method)
+    masked = lf.pairwise(unary.clip(mask), edges, tables.clip(mask), log=True)
+    soft = lf.infer(masked, method=method)
+    assert_close(soft.marginals, hard.marginals)
+    assert soft.log_z == pytest.approx(hard.log_z, abs=1e-9)

@@ -129,6 +129,20 @@ impl FaceBP {
                 .collect();
             cycles(&components[at].graph, &closeness, usize::MAX, job)
         })?;
+        if all_cycles.iter().all(|cycles| cycles.items().is_empty()) {
+            let mut bethe = super::LoopyBP { tolerance: self.tolerance, ..Default::default() };
+            bethe.max_iterations = bethe.max_iterations.min(self.max_iterations);
+            let mut found = bethe
+                .beliefs(&reduced.core, &Evidence::new(), &mut Control::default())
+                .map_err(|error| reduced.blame(error))?;
+            if found.converged() {
+                found
+                    .summary
+                    .notes
+                    .push("no short cycle avoids the hubs, so this is loopy BP".into());
+                return Ok((found.summary.clone(), found.factor_tables()?));
+            }
+        }
         let (mut summary, solutions) = self
             .solve(&components, &all_cycles, limits, control, job)
             .map_err(|error| reduced.blame(error))?;

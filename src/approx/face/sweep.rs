@@ -188,7 +188,9 @@ impl<T: Weight> Sweeper for Run<'_, T> {
             job.check()?;
         }
         self.update_sites(Some(step));
-        Ok(Swept::Residual(residual))
+        // A node moves by one share of its sites a sweep, so at a hub a small change is still far off.
+        let most_sites = self.layout.sites_at.iter().map(<[u32]>::len).max().unwrap_or(0);
+        Ok(Swept::Residual(residual * max(1.0, most_sites as f64 / 8.0)))
     }
 
     fn estimate(&mut self, job: Job) -> Result<Kikuchi, Halt> {
