@@ -10,6 +10,9 @@ use crate::table::weight::{mixture, softmax};
 /// An estimate is wrong if the samples are further from it than this many of their standard errors.
 const SIGNIFICANT: f64 = 2.0;
 
+/// Face BP is damped, so after fewer sweeps than this it is still near its uniform start.
+const WARM_UP: usize = 12;
+
 pub(super) struct Estimate {
     pub summary: Summary,
     /// The beliefs of the core's factors, end to end.
@@ -43,7 +46,8 @@ impl Estimate {
         let Summary { method, exact, converged, residuals, .. } = &self.summary;
         let is_steady = *converged || residuals.last().is_some_and(|&residual| residual < 1e-3);
         let kind = ["face_bp", "cluster_bp", "lbp"].iter().position(|name| name == method);
-        (!exact, !is_steady || kind.is_none(), kind.unwrap_or(2))
+        let has_barely_begun = !is_steady && *method == "face_bp" && residuals.len() < WARM_UP;
+        (!exact, !is_steady || kind.is_none(), if has_barely_begun { 3 } else { kind.unwrap_or(2) })
     }
 }
 
