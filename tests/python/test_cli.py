@@ -136,7 +136,9 @@ def test_compare(run, write, tmp_path, capsys):
     printed = run("compare", grid, "--methods", "exact", "--reference", answer)
     assert f"{abs(truth.marginals - 0.5).mean():.1e}" in printed
     write("=grid.uai.PR", "PR\n1\n2.0")
-    printed = run("compare", grid, "--methods", "exact", "--reference", "beside")
+    matched = sorted(tmp_path.glob("*.uai*"))
+    printed = run("compare", *matched, "--methods", "exact", "--reference", "beside")
+    assert (len(matched), len(printed.splitlines())) == (3, 2)
     assert f"{truth.log_z - np.log(100):+.2g}" in printed
 
     files = [write("bad.uai", "MARKOV 2"), write("m.bif", BIF), grid]

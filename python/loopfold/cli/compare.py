@@ -66,7 +66,10 @@ def run(arguments: argparse.Namespace) -> None:
     writer, trials, failures = csv.writer(sys.stdout, lineterminator="\n"), [], 0
     if arguments.format == "csv":
         writer.writerow(Trial._fields)
-    for file in arguments.files:
+    # A pattern such as *.uai* also matches the evidence and the answers beside each model.
+    models = {file.removesuffix(".gz") for file in arguments.files}
+    files = [file for file in arguments.files if not _goes_with(file, models)]
+    for file in files:
         try:
             own = list(_trials(file, methods, arguments))
         except (LoopfoldError, OSError) as error:
@@ -80,7 +83,12 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         _draw(trials, arguments.plot)
     if failures:
-        raise InvalidArgumentError(f"{failures} of {len(arguments.files)} files failed")
+        raise InvalidArgumentError(f"{failures} of {len(files)} files failed")
+
+
+def _goes_with(file: str, models: set[str]) -> bool:
+    model, _, suffix = file.rpartition(".")
+    return model in models and suffix in ("evid", "MAR", "PR")
 
 
 def _trials(
