@@ -65,7 +65,9 @@ impl Program {
             return Err(too_slow(blueprint, options, operations, ""));
         };
         let bytes = |layout: &Layout| {
-            (layout.entries(num_threads()) as u64).saturating_mul(entry_bytes as u64)
+            let tables = (layout.entries(num_threads()) as u64).saturating_mul(entry_bytes as u64);
+            // Up to 4 MiB for the plan itself, and for pages that large tables only partly fill.
+            tables.saturating_add((tables >> 24).min(4) << 20)
         };
         let mut circuit = Arc::clone(circuit);
         let (mut sizes, mut conditioned, mut runs) = (Vec::new(), Vec::new(), 1.0);
