@@ -126,4 +126,4 @@ def test_auto_answers_the_whole_corpus(row):
     assert np.isfinite(found.log_z)
     if row["log_z"] in ("confirmed", "two_solvers", "one_solver"):
         assert lower - expected["tolerance"] <= expected["log_z"] <= upper + expected["tolerance"]
-    assert np.isfinite(lf.map(model, evidence, method=lf.Auto(3)).log_score)
+    assert np.isfinite(lf.map(model, evidence, method="auto").log_score)
